@@ -1,0 +1,1 @@
+"""The service around `valuation`: files, Kafka, metrics, the page and the command line."""

@@ -1,0 +1,48 @@
+"""Value data vendors by the MMD between their rows and a reference.
+
+Names load on first use, so that reading a message does not import torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from valuation.errors import CorruptState, IncompatibleSketch, InputError
+    from valuation.kernel.features import FeatureMap
+    from valuation.messages import Alert, Valuation
+    from valuation.policy import Policy
+    from valuation.ranking.appraise import appraise
+    from valuation.ranking.tables import rank
+    from valuation.sketch.sketch import Sketch
+
+_HOMES = {
+    "Alert": "messages",
+    "CorruptState": "errors",
+    "FeatureMap": "kernel.features",
+    "IncompatibleSketch": "errors",
+    "InputError": "errors",
+    "Policy": "policy",
+    "Sketch": "sketch.sketch",
+    "Valuation": "messages",
+    "appraise": "ranking.appraise",
+    "rank": "ranking.tables",
+}
+
+__all__ = [
+    "Alert",
+    "CorruptState",
+    "FeatureMap",
+    "IncompatibleSketch",
+    "InputError",
+    "Policy",
+    "Sketch",
+    "Valuation",
+    "appraise",
+    "rank",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'valuation' has no attribute {name!r}")
+    return getattr(import_module(f"valuation.{_HOMES[name]}"), name)

@@ -1,0 +1,1 @@
+"""From tables to rows of scaled numbers."""

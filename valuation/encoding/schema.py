@@ -1,0 +1,88 @@
+"""A market's columns, and how each is scaled."""
+
+import re
+from typing import Literal, Self
+
+from pydantic import ConfigDict, Field, model_validator
+
+from valuation.messages import Frozen
+
+ARRAY_COLUMN = "values"  # The name under which a bare array travels, as one vector column.
+CATEGORY_WIDTH = 16  # Random directions in 16 dimensions are nearly at right angles.
+MAX_COLUMNS = 4_096  # Wider data belongs in a vector column.
+MAX_WIDTH = 16_384  # The frequencies of a row this wide take 256 MB.
+
+
+def column_key(name: str) -> str:
+    """Return the form in which names are matched: letter case, spaces and underscores do not count."""
+    return re.sub(r"[\s_]+", "", name).casefold()
+
+
+class Column(Frozen):
+    """One column. A number is encoded as (x − centre)/scale, a category as a direction of length 1/scale."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    name: str
+    kind: Literal["number", "boolean", "category", "vector"]
+    centre: float | tuple[float, ...] = 0.0
+    """A vector has one centre for each element."""
+    scale: float = Field(default=1.0, gt=0)
+    encoder: str | None = None
+    """The pretrained model that turned text or images into this vector."""
+
+    @model_validator(mode="after")
+    def _centre_fits_kind(self) -> Self:
+        if isinstance(self.centre, tuple) != (self.kind == "vector"):
+            raise ValueError(f"column {self.name!r}: a vector's centre is a list, and no other kind's is")
+        return self
+
+    @property
+    def width(self) -> int:
+        """The number of encoded dimensions that the column takes."""
+        if isinstance(self.centre, tuple):
+            return len(self.centre)
+        return CATEGORY_WIDTH if self.kind == "category" else 1
+
+
+class Schema(Frozen):
+    """What a row holds. There is nothing secret in it."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    columns: tuple[Column, ...] = Field(min_length=1, max_length=MAX_COLUMNS)
+    ignored: dict[str, str] = {}
+    """Columns that are left out, each with the reason."""
+    label: str | None = None
+    time: tuple[str, ...] = ()
+    """The column with each row's time, or the columns with its year, month, day and so on."""
+    pane_seconds: float | None = Field(default=None, gt=0)
+    """The length of a pane, when there is a time column."""
+    pane_rows: int = Field(default=500, ge=10)
+    """The rows in a pane, when there is none."""
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if bool(self.time) != (self.pane_seconds is not None):
+            raise ValueError("time and pane_seconds go together: give both or neither")
+        if len({column_key(column.name) for column in self.columns}) < len(self.columns):
+            raise ValueError("two columns have the same name, but for letter case, spaces or underscores")
+        if self.label is not None and self.label not in {column.name for column in self.columns}:
+            raise ValueError(f"the label {self.label!r} is not one of the columns")
+        if self.width > MAX_WIDTH:
+            raise ValueError(f"a row encodes to {self.width:,} numbers, and the limit is {MAX_WIDTH:,}")
+        return self
+
+    @property
+    def width(self) -> int:
+        """The number of encoded dimensions, without the indicators of missing cells."""
+        return sum(column.width for column in self.columns)
+
+    @property
+    def spans(self) -> list[slice]:
+        """Where each column lies in an encoded row."""
+        spans, start = [], 0
+        for column in self.columns:
+            spans.append(slice(start, start + column.width))
+            start += column.width
+        return spans

@@ -1,0 +1,32 @@
+"""The hot loop: project rows on the frequencies, take cosine and sine, and sum by group."""
+
+from typing import Protocol
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from valuation.fold.plain import PlainEngine
+
+
+class Engine(Protocol):
+    """Computes sums of z(x) = [cos Wx, sin Wx]/√F for one matrix W of shape (F, dimensions).
+
+    `rows` is float32, of shape (n, d). It may be narrower than W: the dimensions it lacks are zeros.
+    """
+
+    name: str
+
+    def nearest(self, rows: NDArray[np.float32]) -> NDArray[np.int32]:
+        """Return the index of each row's nearest centre, over the dimensions that the centres have."""
+
+    def group_sums(self, rows: NDArray[np.float32], groups: NDArray[np.int32], count: int) -> torch.Tensor:
+        """Return Σz(x) for each of `count` groups, as float64 of shape (count, 2F) on the engine's device.
+
+        `groups` has shape (k, n): row j is added to each of the groups `groups[:, j]`.
+        """
+
+
+def make_engine(weights: NDArray[np.float64], centres: NDArray[np.float32], device: torch.device) -> Engine:
+    """Return the fastest engine for a device."""
+    return PlainEngine(weights, centres, device)

@@ -1,0 +1,1 @@
+"""The kernel: its calibration, its random features and its exact sums."""

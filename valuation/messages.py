@@ -1,0 +1,219 @@
+"""The results: what `rank` returns and what the results topic carries.
+
+A figure that cannot be computed is `None`, never 0, because 0 is the best value there is.
+"""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Reference = Literal["trusted", "pooled", "uniform", "leave_one_out", "median", "core"]
+AlertKind = Literal[
+    "misreport",
+    "ic_at_risk",
+    "dominance",
+    "copying",
+    "repeating",
+    "references_disagree",
+    "market_shift",
+    "silent",
+]
+
+
+class Frozen(BaseModel):
+    """An immutable record that holds no NaN or infinity."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+
+
+class Alert(Frozen):
+    """One change in an alert's state."""
+
+    type: Literal["alert"] = "alert"
+    schema_version: Literal[1] = 1
+    market: str
+    id: str
+    """The same when it fires and when it resolves, and across restarts and replays."""
+    kind: AlertKind
+    vendor: str | None
+    """Null for an alert about the whole market."""
+    state: Literal["firing", "resolved"]
+    severity: Literal["info", "warning", "critical"] = "warning"
+    time: datetime | None
+    summary: str
+    evidence: dict[str, Any] = {}
+
+
+class ColumnDifference(Frozen):
+    """How one of a vendor's columns departs from what it is compared with."""
+
+    column: str
+    direction: Literal["higher", "lower", "wider", "narrower", "more_missing", "less_missing", "other_mix"]
+    size: float
+    """The size of the departure, in standard deviations of the column."""
+
+
+class WatchStatus(Frozen):
+    """Whether enough is known about a vendor for a misreport to be noticed."""
+
+    state: Literal["warming_up", "watched"]
+    panes: int
+    panes_needed: int
+    against: Literal["market", "trusted", "other_vendor", "own_history"]
+    """What its moves are judged against."""
+
+
+class Rejection(Frozen):
+    """How many of a vendor's rows or records were refused for one reason."""
+
+    reason: str
+    count: int
+    example: str
+
+
+class Bounds(Frozen):
+    """A closed interval."""
+
+    low: float
+    high: float
+
+
+class VendorValue(Frozen):
+    """One vendor's standing."""
+
+    vendor: str
+    status: Literal["valued", "too_few_rows", "schema_mismatch"] = "valued"
+    """A vendor with a schema mismatch is still valued, with `missing_columns` counting as missing cells."""
+    rank: int | None = None
+    rows: int
+    fresh_rows: int | None = None
+    """The rows that margins count: `rows` less the repeats that the data does not explain."""
+    value: float | None = None
+    """The paper's value: minus the MMD to the reference. It is biased against small vendors."""
+    estimate: float | None = None
+    """`value` without that bias. It sets the rank."""
+    low: float | None = None
+    high: float | None = None
+    best_rank: int | None = None
+    worst_rank: int | None = None
+    ideal: float | None = None
+    """The `value` expected of a vendor with as many rows, drawn from the reference's own distribution."""
+    values: dict[Reference, float | None] = {}
+    estimates: dict[Reference, float | None] = {}
+    true_value: Bounds | None = None
+    """Where ξ is known: the value against the true distribution lies here (Prop. 2)."""
+    pooled_value: Bounds | None = None
+    """With a trusted sample: the value against the pooled rows lies here (Cor. 2)."""
+    recent: float | None = None
+    """With a time column: `estimate` over the latest panes."""
+    common: float | None = None
+    """When vendors' periods differ: `estimate` over the panes that all of them cover."""
+    conditional: float | None = None
+    """With a label: minus the MMD between the reference's labels and a learner's predictions of them."""
+    first_time: datetime | None = None
+    last_time: datetime | None = None
+    price: float | None = None
+    beaten_on_price_by: str | None = None
+    """A vendor that ranks higher and costs no more."""
+    gamma: float | None = None
+    """γ: the most that a lie which leaves its data no better can gain under `pooled` (Cor. 1)."""
+    break_even_xi: float | None = None
+    """The ξ above which γ would exceed the gap to the next rank under `pooled`."""
+    kappa: float | None = None
+    """κ: how far its recent rows are from its own baseline (Props. 4 and 5)."""
+    watch: WatchStatus | None = None
+    differences: list[ColumnDifference] = []
+    explanation: str | None = None
+    """Why its value is low, in a sentence."""
+    rejections: list[Rejection] = []
+    missing_columns: list[str] = []
+    """Columns of the market that it has never supplied."""
+    unknown_columns: dict[str, int] = {}
+    """Cells it sent under names that the market does not have."""
+    position: tuple[float, float] | None = None
+    """A place on a flat map whose distances approximate MMD."""
+
+
+class Comparison(Frozen):
+    """Whether the order of two vendors can be relied on."""
+
+    better: str
+    worse: str
+    gap: float
+    margin: float | None = None
+    paper_margin: float | None = None
+    paper_met: bool | None = None
+    decided: bool = False
+    """`gap` exceeds `margin` plus the tolerance. This holds however often one looks."""
+    equivalent: bool = False
+    """The two are proven to be within the tolerance of each other."""
+    rows_needed: int | None = None
+    """A forecast of the further rows, from the smaller of the two, that would settle an open pair."""
+    limited_by: Literal["rows", "trusted_rows", "frequencies", "tie"] | None = None
+    """What keeps an open pair open."""
+
+
+class Pick(Frozen):
+    """Which vendors to buy from, when the buyer wants several."""
+
+    top: list[str]
+    settled: bool
+    """Every vendor in `top` is decidedly better than every other."""
+    blend: dict[str, float] | None = None
+    """With a trusted sample: the vendors, and their shares, whose mix comes closest to it."""
+    blend_estimate: float | None = None
+
+
+class Valuation(Frozen):
+    """The state of a market. Vendors are in rank order, and those with no rank come last."""
+
+    type: Literal["valuation"] = "valuation"
+    schema_version: Literal[1] = 1
+    market: str
+    reference: Reference
+    confidence: float
+    tolerance: float = 0.0
+    time: datetime | None = None
+    fingerprint: str
+    method: Literal["sketch", "exact"] = "sketch"
+    engine: str = ""
+    """What computed the kernel sums."""
+    offsets: dict[str, int] = {}
+    """The next offset of each `topic/partition` that is counted here."""
+    headline: str
+    notes: list[str] = []
+    settled: bool = False
+    """No vendor can still turn out better than the first by more than the tolerance."""
+    most_typical: str | None = None
+    cleanest: str | None = None
+    winners: dict[Reference, str] = {}
+    """The leader under each reference that has decided on one."""
+    trusted_rows: int = 0
+    paper_reference: Literal["trusted", "pooled"] | None = None
+    """The reference of `paper_margin` and `paper_met`."""
+    xi: float | None = None
+    """ξ: the distance from the pooled rows to the true distribution, measured or bounded."""
+    pick: Pick | None = None
+    reference_positions: dict[Reference, tuple[float, float]] = {}
+    firing: list[Alert] = []
+    vendors: list[VendorValue]
+    comparisons: list[Comparison] = Field(default_factory=list)
+    """Every pair up to 50 vendors, and neighbours in rank beyond that."""
+
+    def __getitem__(self, vendor: str) -> VendorValue:
+        for entry in self.vendors:
+            if entry.vendor == vendor:
+                return entry
+        raise KeyError(vendor)
+
+    def to_frame(self) -> Any:
+        """Return a pandas frame with one row for each vendor."""
+        from valuation.tabular import to_frame
+
+        return to_frame(self)
+
+    def _repr_html_(self) -> str:
+        from valuation.tabular import to_html
+
+        return to_html(self)

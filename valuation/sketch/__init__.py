@@ -1,0 +1,1 @@
+"""The mergeable, fixed-size summary of one stream of rows."""
