@@ -1,0 +1,136 @@
+"""The market as Prometheus metrics.
+
+Each scrape reads one finished valuation, so it does no tensor work and a departed vendor's series end.
+No label names a pair of vendors: the number of series stays linear in vendors, over time too.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import get_args
+
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from stream_app.web.board import Board
+from valuation.messages import AlertKind, Valuation
+from valuation.tabular import neighbours
+
+# Metric name after `feedworth_vendor_`, then the field of `VendorValue` and the help.
+VENDOR_GAUGES = {
+    "value": ("value", "Minus the MMD to the reference, as the paper defines it."),
+    "estimate": ("estimate", "The value without its bias against small vendors. It sets the rank."),
+    "estimate_low": ("low", "Lower end of the estimate's interval."),
+    "estimate_high": ("high", "Upper end of the estimate's interval."),
+    "ideal_value": ("ideal", "The value expected of a perfect vendor with as many rows."),
+    "recent_estimate": ("recent", "The estimate over the latest panes."),
+    "conditional_value": ("conditional", "The value of a learner's predictions of the label."),
+    "rank": ("rank", "Place in the ranking, from 1."),
+    "rank_highest": ("best_rank", "The highest place that the vendor may still hold."),
+    "rank_lowest": ("worst_rank", "The lowest place that the vendor may still hold."),
+    "fresh_rows": ("fresh_rows", "Rows less unexplained repeats."),
+    "price": ("price", "The price in the market file."),
+    "gamma": ("gamma", "The most that a lie can gain under the pooled reference."),
+    "kappa": ("kappa", "Distance of the vendor's recent rows from its own baseline."),
+}
+# The same for the `Comparison` of a vendor with the next in rank.
+NEIGHBOUR_GAUGES = {
+    "gap": ("gap", "The estimate's lead over the next vendor in rank."),
+    "margin": ("margin", "The gap that would decide the order against the next vendor."),
+    "paper_margin": ("paper_margin", "The paper's margin against the next vendor."),
+    "decided": ("decided", "1 if the order against the next vendor is decided."),
+    "rows_needed": ("rows_needed", "Forecast of the further rows that decide the order against the next."),
+}
+
+
+class MarketCollector(Collector):
+    """Exports a board's latest valuation. A figure that is unknown has no series; it is never 0."""
+
+    def __init__(self, board: Board) -> None:
+        self._board = board
+
+    def collect(self) -> Iterator[Metric]:
+        if latest := self._board.latest:
+            valuation, arrival = latest
+            yield _family(
+                "valuation_timestamp_seconds", "When the latest valuation was made.", (), [(arrival,)]
+            )
+            yield from _market(valuation)
+            yield from _vendors(valuation)
+            yield from _alerts(valuation)
+
+
+def _family(name: str, description: str, labels: Sequence[str], samples: Iterable[tuple]) -> Metric:
+    """Return a family from (label values..., figure) tuples; a name in `_total` makes a counter."""
+    kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+    family = kind(f"feedworth_{name}", description, labels=labels)
+    for *label_values, figure in samples:
+        if figure is not None:
+            family.add_metric(label_values, float(figure))
+    return family
+
+
+def _market(valuation: Valuation) -> Iterator[Metric]:
+    yield _family(
+        "market_info",
+        "The market's name, reference and feature map.",
+        ("market", "reference", "fingerprint"),
+        [(valuation.market, valuation.reference, valuation.fingerprint, 1)],
+    )
+    for name, description, figure in (
+        ("market_vendors", "Vendors in the market.", len(valuation.vendors)),
+        ("market_settled", "1 if no vendor can still overtake the first.", valuation.settled),
+        ("market_xi", "Distance from the pooled rows to the true distribution.", valuation.xi),
+        ("trusted_rows_total", "Rows in the trusted sample.", valuation.trusted_rows),
+    ):
+        yield _family(name, description, (), [(figure,)])
+
+
+def _vendors(valuation: Valuation) -> Iterator[Metric]:
+    vendors = {entry.vendor: entry for entry in valuation.vendors}
+    for gauges, records in ((VENDOR_GAUGES, vendors), (NEIGHBOUR_GAUGES, neighbours(valuation))):
+        for name, (field, description) in gauges.items():
+            samples = ((vendor, getattr(record, field)) for vendor, record in records.items())
+            yield _family(f"vendor_{name}", description, ("vendor",), samples)
+    entries = vendors.values()
+    yield _family("vendor_rows_total", "Rows counted.", ("vendor",), ((e.vendor, e.rows) for e in entries))
+    yield _family(
+        "vendor_reference_value",
+        "The value under each reference that applies.",
+        ("vendor", "reference"),
+        ((e.vendor, reference, value) for e in entries for reference, value in e.values.items()),
+    )
+    yield _family(
+        "vendor_rejected_total",
+        "The vendor's rows and records that were refused.",
+        ("vendor", "reason"),
+        ((e.vendor, rejection.reason, rejection.count) for e in entries for rejection in e.rejections),
+    )
+    yield _family(
+        "vendor_missing_columns",
+        "Columns of the market that the vendor has never sent.",
+        ("vendor",),
+        ((e.vendor, len(e.missing_columns)) for e in entries),
+    )
+    yield _family(
+        "vendor_watched",
+        "1 once a misreport would be noticed, 0 while warming up.",
+        ("vendor",),
+        ((e.vendor, e.watch.state == "watched") for e in entries if e.watch),
+    )
+
+
+def _alerts(valuation: Valuation) -> Iterator[Metric]:
+    firing = {(alert.kind, alert.vendor or "", alert.severity) for alert in valuation.firing}
+    yield _family(
+        "alert_firing",
+        "1 while an alert fires. The vendor is empty for an alert about the whole market.",
+        ("kind", "vendor", "severity"),
+        ((*labels, 1) for labels in sorted(firing)),
+    )
+    counts = Counter(alert.kind for alert in valuation.firing)
+    yield _family(
+        "market_alerts",
+        "How many alerts of each kind are firing.",
+        ("kind",),
+        ((kind, counts[kind]) for kind in get_args(AlertKind)),
+    )

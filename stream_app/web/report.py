@@ -1,0 +1,90 @@
+"""The page as one self-contained file, and the table as CSV.
+
+The live page and the report are the same document. The live one also asks for newer state.
+"""
+
+import base64
+import csv
+import hashlib
+import io
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from functools import cache
+from html import escape
+from importlib.resources import files
+from string import Template
+
+from stream_app.web.board import Point, State
+from valuation.messages import Alert, Valuation
+from valuation.tabular import field_names, to_html, to_records
+
+# Joined in this order into one script, so a later file may use what an earlier one defines.
+SCRIPTS = ("dom.js", "words.js", "leaderboard.js", "charts.js", "pairs.js", "details.js", "page.js")
+# A spreadsheet runs a cell that starts with one of these, in ASCII or full width.
+FORMULA_STARTS = tuple("=+-@＝＋－＠")
+
+
+@cache
+def _asset(*names: str) -> str:
+    return "\n".join((files(__package__) / "assets" / name).read_text("utf-8") for name in names)
+
+
+@cache
+def content_policy(*, live: bool) -> str:
+    """Return a Content-Security-Policy that admits our own script and style, and nothing else."""
+
+    def digest(text: str) -> str:
+        return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
+
+    connect = "self" if live else "none"
+    return (
+        f"default-src 'none'; script-src {digest(_asset(*SCRIPTS))}; style-src {digest(_asset('page.css'))}; "
+        f"img-src data:; connect-src '{connect}'; base-uri 'none'; form-action 'none'"
+    )
+
+
+def render_page(state: State, *, live: bool) -> str:
+    """Return the document that shows `state`. Without scripts it still shows the table."""
+    valuation = state.valuation
+    return Template(_asset("page.html")).substitute(
+        policy=content_policy(live=live),
+        title=escape(f"{valuation.market} · feedworth" if valuation and valuation.market else "feedworth"),
+        mode="live" if live else "report",
+        style=_asset("page.css"),
+        fallback=to_html(valuation) if valuation else "<p>No valuation yet.</p>",
+        # With no "<" in it, no name can close the element that holds the JSON.
+        state=state.model_dump_json().replace("<", "\\u003c"),
+        script=_asset(*SCRIPTS),
+    )
+
+
+def render_report(valuation: Valuation, history: Iterable[Point] = (), alerts: Iterable[Alert] = ()) -> str:
+    """Return a report stamped with the present time. It loads nothing and needs no server."""
+    now = datetime.now(UTC)
+    state = State(
+        status="finished",
+        now=now,
+        updated=now,
+        valuation=valuation,
+        history=list(history),
+        alerts=list(alerts),
+    )
+    return render_page(state, live=False)
+
+
+def render_csv(valuation: Valuation) -> str:
+    """Return one line for each vendor. Text that a spreadsheet would run gets a leading apostrophe."""
+    output = io.StringIO()
+    # Quoting all text keeps a cell whole in spreadsheets that also split on semicolons or tabs.
+    writer = csv.writer(output, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+    writer.writerow(field_names())
+    writer.writerows([_inert(cell) for cell in record.values()] for record in to_records(valuation))
+    return output.getvalue()
+
+
+def _inert(cell: object) -> object:
+    if isinstance(cell, datetime):
+        return cell.isoformat()
+    if isinstance(cell, str) and (cell.lstrip().startswith(FORMULA_STARTS) or cell[:1].isspace()):
+        return f"'{cell}"
+    return cell

@@ -1,0 +1,131 @@
+"""A valuation as a table: flat records for programs, formatted cells for people."""
+
+from dataclasses import dataclass
+from html import escape
+from itertools import pairwise
+from typing import Any, get_args
+
+from valuation.messages import Comparison, Reference, Valuation, VendorValue
+
+FIELDS = (
+    "vendor", "rank", "best_rank", "worst_rank", "estimate", "low", "high", "value", "ideal", "rows",
+    "fresh_rows", "status", "recent", "common", "conditional", "price", "beaten_on_price_by", "gamma",
+    "kappa", "first_time", "last_time", "explanation",
+)  # fmt: skip
+NEXT_FIELDS = ("gap", "margin", "decided", "rows_needed")
+ABSENT = "-"
+
+
+@dataclass(frozen=True)
+class Cells:
+    """One column of the leaderboard, ready to print."""
+
+    title: str
+    texts: list[str]
+    numeric: bool = True
+
+
+def neighbours(valuation: Valuation) -> dict[str, Comparison]:
+    """Return each vendor's comparison with the next in rank, in rank order."""
+    pairs = {(pair.better, pair.worse): pair for pair in valuation.comparisons}
+    names = [entry.vendor for entry in valuation.vendors]
+    return {key[0]: pairs[key] for key in pairwise(names) if key in pairs}
+
+
+def field_names() -> list[str]:
+    """Return the keys of `to_records`, which are the same for every valuation."""
+    return [
+        *FIELDS,
+        *(f"next_{name}" for name in NEXT_FIELDS),
+        *(f"value_{reference}" for reference in get_args(Reference)),
+        "rejected",
+        "alerts",
+    ]
+
+
+def to_records(valuation: Valuation) -> list[dict[str, Any]]:
+    """Return one flat record for each vendor. `next_*` compares it with the next in rank."""
+    below = neighbours(valuation)
+
+    def values(entry: VendorValue) -> list[Any]:
+        return [
+            *(getattr(entry, name) for name in FIELDS),
+            *(getattr(below.get(entry.vendor), name, None) for name in NEXT_FIELDS),
+            *(entry.values.get(reference) for reference in get_args(Reference)),
+            sum(rejection.count for rejection in entry.rejections),
+            " ".join(alert.kind for alert in valuation.firing if alert.vendor == entry.vendor),
+        ]
+
+    return [dict(zip(field_names(), values(entry), strict=True)) for entry in valuation.vendors]
+
+
+def to_frame(valuation: Valuation) -> Any:
+    """Return `to_records` as a pandas frame. Ranks stay integers when a vendor has none."""
+    import pandas as pd
+
+    frame = pd.DataFrame(to_records(valuation), columns=field_names())
+    counts = ("rank", "best_rank", "worst_rank", "fresh_rows", "next_rows_needed")
+    return frame.astype({**dict.fromkeys(counts, "Int64"), "next_decided": "boolean"})
+
+
+def decimals(valuation: Valuation) -> int:
+    """Return 3, or 4 when the leaders are so near the reference that 3 would blur them."""
+    leaders = [abs(entry.estimate) for entry in valuation.vendors[:3] if entry.estimate is not None]
+    return 4 if leaders and max(leaders) < 0.02 else 3
+
+
+def to_cells(valuation: Valuation) -> tuple[list[Cells], list[Cells]]:
+    """Return the leaderboard's main columns, and those optional ones that some vendor has."""
+    vendors, places = valuation.vendors, decimals(valuation)
+
+    def number(figure: float | None, sign: int = 1) -> str:
+        return ABSENT if figure is None else f"{sign * figure:z.{places}f}"
+
+    def interval(entry: VendorValue) -> str:
+        if entry.status == "too_few_rows":
+            return "too few rows"
+        return ABSENT if entry.low is None else f"{number(entry.low)} to {number(entry.high)}"
+
+    main = [
+        Cells("Rank", [_rank(entry) for entry in vendors], numeric=False),
+        Cells("Vendor", [entry.vendor for entry in vendors], numeric=False),
+        Cells("Estimate", [number(entry.estimate) for entry in vendors]),
+        Cells(f"{valuation.confidence * 100:g}% interval", [interval(entry) for entry in vendors]),
+        Cells("Distance", [number(entry.value, -1) for entry in vendors]),
+        Cells("Ideal", [number(entry.ideal, -1) for entry in vendors]),
+        Cells("Rows", [f"{entry.rows:,}" for entry in vendors]),
+    ]
+    optional = [
+        Cells("Recent", [number(entry.recent) for entry in vendors]),
+        Cells("Same period", [number(entry.common) for entry in vendors]),
+        Cells("Conditional", [number(entry.conditional) for entry in vendors]),
+        Cells("Price", [ABSENT if entry.price is None else f"{entry.price:,.10g}" for entry in vendors]),
+    ]
+    return main, [column for column in optional if set(column.texts) - {ABSENT}]
+
+
+def _rank(entry: VendorValue) -> str:
+    if entry.rank is None:
+        return ABSENT
+    if entry.best_rank == entry.worst_rank:
+        return str(entry.rank)
+    return f"{entry.rank} ({entry.best_rank}-{entry.worst_rank})"
+
+
+def to_html(valuation: Valuation) -> str:
+    """Return the headline, leaderboard, notes and firing alerts as HTML with no script or style."""
+    main, optional = to_cells(valuation)
+    columns = main + optional
+    head = "".join(f"<th>{escape(column.title)}</th>" for column in columns)
+    body = "".join(
+        "<tr>" + "".join(f"<td>{escape(text)}</td>" for text in row) + "</tr>"
+        for row in zip(*(column.texts for column in columns), strict=True)
+    )
+    remarks = [*valuation.notes, *(alert.summary for alert in valuation.firing)]
+    # The two classes stop a notebook from reading dollar signs in names as formulas.
+    return (
+        f'<div class="tex2jax_ignore mathjax_ignore"><p><strong>{escape(valuation.headline)}</strong></p>'
+        f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
+        + "".join(f"<p>{escape(remark)}</p>" for remark in remarks)
+        + "</div>"
+    )
