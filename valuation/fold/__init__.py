@@ -29,4 +29,9 @@ class Engine(Protocol):
 
 def make_engine(weights: NDArray[np.float64], centres: NDArray[np.float32], device: torch.device) -> Engine:
     """Return the fastest engine for a device."""
+    # Each engine's compiler loads only when it is needed.
+    if device.type == "cpu":
+        from valuation.fold.cpu import CpuEngine
+
+        return CpuEngine(weights, centres)
     return PlainEngine(weights, centres, device)
