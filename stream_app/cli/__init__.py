@@ -1,0 +1,68 @@
+"""The `feedworth` command. Its modules import torch inside the commands that need it, so help is quick."""
+
+from importlib import import_module
+from importlib.metadata import version
+from importlib.util import find_spec
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+from stream_app.cli.output import say
+from valuation.errors import InputError
+
+BAD_INPUT = 2  # The status that usage errors have too.
+
+
+class _Commands(TyperGroup):
+    """Ends any command with one plain message when its input is at fault."""
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except InputError as error:
+            problem = str(error)
+        except OSError as error:
+            if error.filename is None:
+                raise
+            problem = f"{error.filename}: {error.strerror}"
+        say(f"Error: {problem}")
+        raise typer.Exit(BAD_INPUT)
+
+
+app = typer.Typer(
+    name="feedworth",
+    cls=_Commands,
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode="markdown",
+    pretty_exceptions_enable=False,  # They can show local variables, and the seed is one.
+)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"feedworth {version('feedworth')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _feedworth(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Value data vendors from their sample feeds: who is worth most, how sure that is, and who is gaming you.
+
+    Try `feedworth demo`, or `feedworth rank a.csv b.csv --trusted mine.csv` on your own files.
+    """
+
+
+for _name in ("offline", "schema", "service", "kafka", "verify"):
+    if find_spec(f"stream_app.cli.{_name}"):
+        import_module(f"stream_app.cli.{_name}").register(app)
+
+
+def main() -> None:
+    """Run the command line."""
+    app(prog_name="feedworth")

@@ -1,0 +1,174 @@
+"""From files and options to a market and its sources: the one way in for `rank`, `init` and `replay`."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from stream_app.cli.options import CalibrationOptions, PolicyOptions, Settings
+from stream_app.cli.output import progress, say
+from stream_app.files import Source, open_source
+from stream_app.intake import adapt
+from stream_app.market import Market, load_market, load_vendors, validate
+from valuation.encoding.schema import Schema
+from valuation.errors import InputError
+from valuation.kernel.calibration import SAMPLE_ROWS, calibrate
+from valuation.policy import Policy
+
+FILES_MARKET = "files"  # The name of a market that lasts for one command.
+_SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3_600, "d": 86_400, "w": 604_800}
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """A market, and the files to value in it."""
+
+    market: Market
+    vendors: dict[str, Source]
+    trusted: Source | None
+
+
+def open_inputs(
+    files: Sequence[Path],
+    settings: Settings,
+    market_file: Path | None = None,
+    *,
+    name: str = FILES_MARKET,
+    seed: int = 0,
+) -> Inputs:
+    """Open the files, and load the market or calibrate one on them. `--seed` overrides `seed`."""
+    reading = asdict(settings.reading)
+    vendors = _by_vendor([open_source(path, **reading) for path in files])
+    trusted = open_source(settings.trusted, **reading) if settings.trusted else None
+    if market_file:
+        market = _load(market_file, settings)
+    else:
+        _check_options(settings)
+        encoders = _image_encoder([*vendors.values(), trusted])
+        market = calibrate_market(_sample(vendors), settings, name=name, seed=seed, encoders=encoders)
+    return Inputs(market, vendors, trusted)
+
+
+def calibrate_market(
+    samples: Mapping[str, pa.Table],
+    settings: Settings,
+    *,
+    name: str,
+    seed: int,
+    encoders: Mapping[str, str] | None = None,
+) -> Market:
+    """Calibrate on a sample of each vendor's rows, and say which columns were left out."""
+    options = settings.calibration
+    arguments = _calibrate_arguments(options)
+    arguments["encoders"] = {**(encoders or {}), **arguments["encoders"]}
+    vendors = load_vendors(options.vendors) if options.vendors else {}
+    adapted = {
+        vendor: adapt(table, vendors.get(vendor), arguments["encoders"], settings.device)
+        for vendor, table in samples.items()
+    }
+    calibration = calibrate(adapted, **{"seed": seed} | arguments)
+    _say_left_out(calibration.layout)
+    policy = _override(Policy(), settings.policy)
+    fields = {"name": name, "calibration": calibration, "policy": policy, "vendors": vendors}
+    return validate(Market, fields, str(options.vendors))
+
+
+def _by_vendor(sources: Sequence[Source]) -> dict[str, Source]:
+    vendors: dict[str, Source] = {}
+    for source in sources:
+        if vendors.setdefault(source.vendor, source) is not source:
+            raise InputError(
+                f"{vendors[source.vendor].path} and {source.path} would both be the vendor "
+                f"{source.vendor!r}. Rename one, or join them into one file."
+            )
+    return vendors
+
+
+def _load(path: Path, settings: Settings) -> Market:
+    if given := _given(settings.calibration):
+        options = ", ".join(f"--{name.replace('_', '-')}" for name in given)
+        raise InputError(
+            f"{options} cannot go with --market, because the market file fixes the calibration. "
+            "Leave out --market, or make a new market file with `feedworth init`."
+        )
+    market = load_market(path)
+    return market.model_copy(update={"policy": _override(market.policy, settings.policy)})
+
+
+def _check_options(settings: Settings) -> None:
+    """Refuse a mistyped option before any file is read."""
+    _override(Policy(), settings.policy)
+    _calibrate_arguments(settings.calibration)
+
+
+def _sample(vendors: Mapping[str, Source]) -> dict[str, pa.Table]:
+    samples = {}
+    with progress() as bars:
+        for vendor, source in vendors.items():
+            task = bars.add_task(f"Sampling {vendor}", total=None)
+            samples[vendor] = source.sample(SAMPLE_ROWS)
+            bars.update(task, completed=source.rows, total=source.rows)
+    return samples
+
+
+def _image_encoder(sources: Sequence[Source | None]) -> dict[str, str]:
+    if not any(source and source.path.is_dir() for source in sources):
+        return {}
+    from stream_app.pretrained import DEFAULT_IMAGE_MODEL
+
+    return {"image": DEFAULT_IMAGE_MODEL}
+
+
+def _say_left_out(layout: Schema) -> None:
+    for column, reason in layout.ignored.items():
+        say(f"Left out the column {column!r}: {reason}")
+
+
+def _given(options: CalibrationOptions | PolicyOptions) -> dict[str, Any]:
+    return {name: value for name, value in asdict(options).items() if value is not None and value != []}
+
+
+def _override(policy: Policy, options: PolicyOptions) -> Policy:
+    return validate(Policy, policy.model_dump() | _given(options), "an option is out of range")
+
+
+def _calibrate_arguments(options: CalibrationOptions) -> dict[str, Any]:
+    time = tuple(part.strip() for part in options.time.split(",")) if options.time else ()
+    arguments = {
+        "ignore": options.ignore or (),
+        "keep": options.keep or (),
+        "label": options.label,
+        "time": time,
+        "encoders": dict(map(_encoder, options.encoder or ())),
+        "frequencies": options.frequencies,
+        "bandwidths": options.bandwidth or None,
+        "scale": not options.no_scale,
+        "seed": options.seed,
+        **_pane(options.pane, timed=bool(time)),
+    }
+    return {name: value for name, value in arguments.items() if value is not None}
+
+
+def _encoder(text: str) -> tuple[str, str]:
+    column, _, model = text.rpartition("=")
+    if not column or not model:
+        raise InputError(
+            f"--encoder takes COLUMN=MODEL, as in text=sentence-transformers/all-MiniLM-L6-v2, not {text!r}."
+        )
+    return column, model
+
+
+def _pane(text: str | None, *, timed: bool) -> dict[str, float]:
+    if text is None:
+        return {}
+    if not timed and text.isdecimal():
+        return {"pane_rows": int(text)}
+    span = re.fullmatch(r"(\d+(?:\.\d+)?) ?([a-z]+)", text)
+    if timed and span and span[2] in _SECONDS and float(span[1]):
+        return {"pane_seconds": float(span[1]) * _SECONDS[span[2]]}
+    if timed:
+        raise InputError(f"with --time, --pane is a span such as 30s, 15m, 12h, 7d or 2w, not {text!r}.")
+    raise InputError(f"without --time, --pane is a number of rows, not {text!r}. A span needs --time COLUMN.")

@@ -1,0 +1,36 @@
+"""From a vendor's table to the market's: its column names, its units, and vectors for text and images."""
+
+from collections.abc import Mapping
+
+import pyarrow as pa
+
+from stream_app.market import Market, VendorSettings
+from valuation.encoding.cells import conform
+
+
+class Intake:
+    """The step between decoding and folding, the same for files and for topics."""
+
+    def __init__(self, market: Market, device: str | None = None) -> None:
+        columns = market.calibration.layout.columns
+        self._encoders = {column.name: column.encoder for column in columns if column.encoder}
+        self._vendors = market.vendors
+        self._device = device
+
+    def prepare(self, vendor: str | None, table: pa.Table) -> pa.Table:
+        """Return `table` as the market's encoder expects it. `None` stands for the trusted sample."""
+        settings = None if vendor is None else self._vendors.get(vendor)
+        return adapt(table, settings, self._encoders, self._device)
+
+
+def adapt(
+    table: pa.Table, settings: VendorSettings | None, encoders: Mapping[str, str], device: str | None
+) -> pa.Table:
+    """Rename, convert units, then embed. Calibration calls this directly, as it has no market yet."""
+    if settings and (settings.rename or settings.units):
+        table = conform(table, settings.rename, settings.units)
+    if encoders:
+        from stream_app.pretrained import embed
+
+        table = embed(table, encoders, device)
+    return table

@@ -1,0 +1,155 @@
+"""The market file: a calibration, the buyer's policy and each vendor's settings, as TOML."""
+
+import os
+import re
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Final, Literal, TypeVar
+
+import tomli_w
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, ValidationError, model_validator
+
+from valuation.encoding.schema import column_key
+from valuation.errors import InputError
+from valuation.kernel.calibration import Calibration
+from valuation.messages import Frozen
+from valuation.policy import Policy
+
+FORMAT_VERSION: Final = 1
+NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$"  # It starts topic names, whose parts a dot separates.
+MAX_FAULTS_SHOWN = 5  # One slip in a repeated table would otherwise fill the screen.
+PREAMBLE = """\
+# A feedworth market. Keep it from vendors: whoever knows the seed can craft rows that score well.
+# [policy] and [vendors.NAME] may be edited at any time.
+# Editing [calibration] changes the fingerprint, and state stored under the old one is then refused.
+
+"""
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+class VendorSettings(Frozen):
+    """Where one vendor departs from the market's conventions, and what it charges."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    topic: str | None = Field(default=None, pattern=r"^[A-Za-z0-9._-]{1,249}$")
+    """A topic that the vendor already writes to."""
+    rename: dict[str, str] = {}
+    """The market's name for each of the vendor's own column names."""
+    units: dict[str, Annotated[float, Field(gt=0)]] = {}
+    """What to multiply a column by, under the market's name for it."""
+    price: NonNegativeFloat | None = None
+
+
+class Market(Frozen):
+    """Everything that two runs must share for their values to agree."""
+
+    model_config = ConfigDict(extra="forbid", hide_input_in_errors=True)
+
+    format_version: Literal[1] = FORMAT_VERSION
+    name: str = Field(pattern=NAME_PATTERN)
+    policy: Policy = Policy()
+    vendors: dict[str, VendorSettings] = {}
+    calibration: Calibration = Field(repr=False)
+
+    @model_validator(mode="after")
+    def _vendors_fit(self) -> "Market":
+        layout = self.calibration.layout
+        names = [*(column.name for column in layout.columns), *layout.ignored, *layout.time]
+        known = {column_key(name) for name in names}
+        owners: dict[str, str] = {}
+        for vendor, settings in self.vendors.items():
+            for field, columns in (("rename", settings.rename.values()), ("units", settings.units)):
+                if unknown := [name for name in columns if column_key(name) not in known]:
+                    raise ValueError(f"vendors.{vendor}.{field}: the market has no column {unknown[0]!r}")
+            if settings.topic and owners.setdefault(settings.topic, vendor) != vendor:
+                raise ValueError(f"vendors.{vendor}.topic: it is also that of {owners[settings.topic]!r}")
+        return self
+
+    @property
+    def buyer_policy(self) -> Policy:
+        """The policy, with the prices of the vendors' own tables."""
+        prices = {vendor: entry.price for vendor, entry in self.vendors.items() if entry.price is not None}
+        return self.policy.model_copy(update={"prices": self.policy.prices | prices})
+
+
+class _VendorTables(BaseModel):
+    vendors: dict[str, VendorSettings]
+
+
+def load_market(path: Path | str) -> Market:
+    """Read a market file. An error names the field at fault and never quotes its value."""
+    fields = _read_toml(Path(path))
+    version = fields.get("format_version")
+    if version != FORMAT_VERSION:
+        found = f"format_version {version}" if isinstance(version, int) else "no format_version"
+        raise InputError(
+            f"{path} has {found}, and this release reads format_version {FORMAT_VERSION}. "
+            "Use the release that wrote it, or make a market file with `feedworth init`."
+        )
+    return validate(Market, fields, str(path))
+
+
+def load_vendors(path: Path) -> dict[str, VendorSettings]:
+    """Read the `[vendors.NAME]` tables of a TOML file, which may be a market file."""
+    return validate(_VendorTables, _read_toml(path), str(path)).vendors
+
+
+def save_market(market: Market, path: Path | str, *, overwrite: bool = False) -> None:
+    """Write a market file that only its owner can read."""
+    fields = market.model_dump(mode="json", exclude_none=True)
+    fields["vendors"] = {
+        vendor: entry.model_dump(exclude_defaults=True) for vendor, entry in market.vendors.items()
+    }
+    # An empty table would clash with the one that a user adds later.
+    for table, key in ((fields, "vendors"), (fields["policy"], "prices")):
+        if not table[key]:
+            del table[key]
+    text = PREAMBLE + tomli_w.dumps(fields)
+    path = Path(path)
+    if overwrite:
+        path.unlink(missing_ok=True)  # Writing over it would keep its permissions.
+    refuse_existing(path)
+    with open(path, "x", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.write(text)
+
+
+def refuse_existing(path: Path) -> None:
+    """Guard a market file, whose seed is the only key to the state stored under it."""
+    if path.exists():
+        raise InputError(
+            f"{path} exists, and state stored under its seed cannot be read without it. "
+            "Choose another path, or add --force to replace it."
+        )
+
+
+def check_name(name: str) -> str:
+    """Return a market's name if topics can be named after it."""
+    if not re.fullmatch(NAME_PATTERN, name):
+        raise InputError(
+            f"{name!r} cannot name a market: use up to 64 letters, digits, '-' and '_', "
+            "starting with a letter or a digit."
+        )
+    return name
+
+
+def validate(model: type[Model], fields: Any, origin: str) -> Model:
+    """Build `model`, or raise an `InputError` that lists the fields at fault without their values."""
+    try:
+        return model.model_validate(fields)
+    except ValidationError as error:
+        faults = [
+            ": ".join(filter(None, [".".join(map(str, fault["loc"])), fault["msg"]]))
+            for fault in error.errors()[:MAX_FAULTS_SHOWN]
+        ]
+        raise InputError(f"{origin}: {'; '.join(faults).replace('Value error, ', '')}") from None
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from None
