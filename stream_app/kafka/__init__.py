@@ -1,0 +1,1 @@
+"""Talking to Kafka: connections, a market's topics and ACLs, and the small clients behind the commands."""

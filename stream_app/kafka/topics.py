@@ -1,0 +1,124 @@
+"""A market's topics: their names, their settings, and creating them."""
+
+import asyncio
+import re
+from collections.abc import Iterable
+
+from aiokafka import errors
+from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+
+from stream_app.kafka.connection import MAX_REQUEST_BYTES, BrokerError, Connection
+from stream_app.wire import vendor_name
+from valuation.errors import InputError
+
+DAY_MS = 86_400_000
+SAMPLE_PARTITIONS = 8  # Up to this many workers share the keyed topic. Partitions can be added later.
+READY_SECONDS = 60  # A new topic appears within moments, unless the cluster is in trouble.
+_LEGAL = re.compile(r"[A-Za-z0-9._-]+")
+SETTINGS: dict[str, dict[str, int | str]] = {
+    "samples": {
+        "retention.ms": 30 * DAY_MS
+    },  # Longer than any outage, and the history that a recalibration starts from.
+    "trusted": {"retention.ms": -1},  # Small, and the market cannot be rebuilt without it.
+    "results": {
+        "retention.ms": 7 * DAY_MS,
+        "retention.bytes": 8 << 30,
+        "segment.bytes": 256 << 20,
+        "max.message.bytes": MAX_REQUEST_BYTES,
+    },
+    "rejected": {"retention.ms": 7 * DAY_MS, "retention.bytes": 1 << 30, "segment.bytes": 128 << 20},
+    "checkpoints": {
+        "cleanup.policy": "compact",
+        "min.cleanable.dirty.ratio": "0.1",
+        "min.compaction.lag.ms": 300_000,  # Longer than a restore, so no chunk vanishes while it is read.
+        "delete.retention.ms": 3_600_000,
+        "segment.ms": 300_000,  # The open segment is never compacted.
+        "segment.bytes": 256 << 20,
+    },
+    "control": {"retention.ms": -1},  # A rebuilt market must obey the same commands.
+}
+
+
+class Topics:
+    """The topics of the market `name`."""
+
+    def __init__(self, name: str) -> None:
+        # With one of our suffixes in it, a name could fall within another market's topics and ACLs.
+        if not _LEGAL.fullmatch(name) or len(name) > 100 or SETTINGS.keys() & name.split(".")[1:]:
+            raise InputError(
+                f"the market's name {name[:120]!r} cannot start a topic's name: "
+                "use up to 100 letters, digits, hyphens and underscores"
+            )
+        self.name = name
+        self.samples = f"{name}.samples"
+        self.trusted = f"{name}.trusted"
+        self.results = f"{name}.results"
+        self.rejected = f"{name}.rejected"
+        self.checkpoints = f"{name}.checkpoints"
+        self.control = f"{name}.control"
+        self.vendor_prefix = f"{name}.samples."
+        self.workers_group = f"{name}.workers"
+        self.aggregators_group = f"{name}.aggregators"
+
+    def for_vendor(self, vendor: str) -> str:
+        """Return the topic that this vendor alone may write."""
+        if not _LEGAL.fullmatch(vendor_name(vendor)):
+            raise InputError(
+                f"the vendor {vendor!r} cannot have its own topic: "
+                "use only letters, digits, dots, hyphens and underscores in its name"
+            )
+        return self.vendor_prefix + vendor
+
+    def vendor_of(self, topic: str) -> str | None:
+        """Return the vendor whose own topic this is, if it is one. Raises `BadRecord` for a bad name."""
+        own = topic.startswith(self.vendor_prefix)
+        return vendor_name(topic.removeprefix(self.vendor_prefix)) if own else None
+
+    def definition(self, topic: str, partitions: int = SAMPLE_PARTITIONS) -> NewTopic:
+        """Return how to create one of the market's topics. Replication is the broker's default."""
+        settings = SETTINGS[topic.removeprefix(f"{self.name}.").partition(".")[0]]
+        count = partitions if topic in (self.samples, self.checkpoints) else 1
+        definition = NewTopic(
+            topic, count, 1, topic_configs={key: str(value) for key, value in settings.items()}
+        )
+        definition.replication_factor = -1  # The protocol allows this, but NewTopic's constructor does not.
+        return definition
+
+    @property
+    def all(self) -> list[str]:
+        """The topics that the service needs."""
+        return [f"{self.name}.{suffix}" for suffix in SETTINGS]
+
+    async def ensure(
+        self,
+        connection: Connection,
+        topics: Iterable[str] | None = None,
+        *,
+        partitions: int = SAMPLE_PARTITIONS,
+    ) -> None:
+        """Create those of `topics` (by default, `all`) that are missing, and wait until they can be used."""
+        wanted = self.all if topics is None else list(topics)
+        async with connection.admin() as admin:
+            if missing := sorted(set(wanted) - set(await admin.list_topics())):
+                await _create(admin, [self.definition(topic, partitions) for topic in missing])
+                await _await_topics(admin, missing)
+
+
+async def _create(admin: AIOKafkaAdminClient, definitions: list[NewTopic]) -> None:
+    for topic, code, *explanation in (await admin.create_topics(definitions)).topic_errors:
+        error = errors.for_code(code)
+        if error in (errors.TopicAuthorizationFailedError, errors.ClusterAuthorizationFailedError):
+            raise BrokerError(
+                f"the topic {topic} does not exist or is hidden from this user, who may not create it: "
+                "ask the operator for the topic and the rights that `feedworth acls` prints"
+            )
+        if error not in (errors.NoError, errors.TopicAlreadyExistsError):
+            raise BrokerError(f"Kafka would not create the topic {topic}: {error.__name__} {explanation}")
+
+
+async def _await_topics(admin: AIOKafkaAdminClient, topics: list[str]) -> None:
+    for _ in range(READY_SECONDS * 10):
+        if set(topics) <= set(await admin.list_topics()):
+            return
+        await asyncio.sleep(0.1)
+    raise BrokerError(f"{', '.join(topics)} did not appear within {READY_SECONDS} s: check the broker's log")

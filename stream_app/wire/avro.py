@@ -1,0 +1,98 @@
+"""Avro records in Confluent's framing: one row, with its schema's id in the value or in a header."""
+
+import io
+import json
+import uuid
+from functools import lru_cache
+from typing import Any
+
+import fastavro
+
+from stream_app.wire import limits
+from stream_app.wire.records import BadRecord, Reason, enforce
+from stream_app.wire.registry import Registry
+from stream_app.wire.rows import Row
+
+SCHEMA_HEADER = "__value_schema_id"
+MAX_PRECISION = 100  # Digits of a decimal; databases stop at 76.
+
+
+class AvroReader:
+    """Reads rows, asking the registry once for each schema."""
+
+    def __init__(self, registry: Registry | None) -> None:
+        self._registry = registry
+        self._schema = lru_cache(maxsize=1_024)(self._fetch)
+
+    def read(self, value: bytes, header: bytes | None) -> Row:
+        """Return the row. Raises `RegistryUnavailable` if the schema cannot be had for now."""
+        if len(value) > limits.MAX_AVRO_BYTES:
+            raise BadRecord(
+                Reason.RECORD_TOO_LARGE,
+                f"the Avro row has {len(value):,} bytes, and the limit is {limits.MAX_AVRO_BYTES:,}",
+            )
+        payload = io.BytesIO(value)
+        schema = self._schema(header or payload.read(5))
+        if isinstance(schema, BadRecord):
+            raise BadRecord(schema.reason, schema.detail)
+        try:
+            row = fastavro.schemaless_reader(payload, schema)
+        except Exception as error:  # fastavro has no error of its own for bad bytes.
+            raise BadRecord(Reason.BAD_AVRO, f"the record does not fit its schema: {error!r}") from None
+        if payload.read(1) or not isinstance(row, dict):
+            raise BadRecord(Reason.BAD_AVRO, "the record is longer than its schema says")
+        return row
+
+    def _fetch(self, frame: bytes) -> Any:
+        """Return the parsed schema, or the refusal that every record of this schema earns."""
+        if (frame[0], len(frame)) not in ((0, 5), (1, 17)):
+            raise BadRecord(
+                Reason.BAD_AVRO, "the schema's id must be byte 0 and 4 more, or byte 1 and 16 more"
+            )
+        if self._registry is None:
+            raise BadRecord(
+                Reason.UNKNOWN_SCHEMA, "the record looks like Avro, and FEEDWORTH_REGISTRY_URL is not set"
+            )
+        texts = self._registry.schemas(uuid.UUID(bytes=frame[1:]) if frame[0] else int.from_bytes(frame[1:]))
+        try:
+            return _parse(texts)
+        except BadRecord as refusal:
+            return refusal
+        except Exception as error:
+            return BadRecord(Reason.BAD_AVRO, f"the record's schema is not valid Avro: {error!r}")
+
+
+def _parse(texts: list[str]) -> Any:
+    named: dict[str, Any] = {}
+    for text in texts:
+        schema = fastavro.parse_schema(json.loads(text), named)
+    if not isinstance(schema, dict) or schema["type"] != "record":
+        raise BadRecord(Reason.NOT_ROWS, "the schema is not an Avro record: send one row in each record")
+    pending, fields = [(schema, -1, False)], 0
+    while pending:
+        inner = _inner_types(*pending.pop(), named)
+        pending += inner
+        fields += len(inner)
+        enforce(Reason.TOO_MANY_COLUMNS, fields // 3)  # An optional column is a union and its two members.
+    return schema
+
+
+def _inner_types(
+    schema: Any, depth: int, repeated: bool, named: dict[str, Any]
+) -> list[tuple[Any, int, bool]]:
+    """Return the types within this one, having refused those with which a few bytes can fill the memory."""
+    if isinstance(schema, list):
+        return [(member, depth, repeated) for member in schema if member != "null"]
+    if isinstance(schema, str):
+        schema = named.get(schema, {"type": schema})
+    kind = schema["type"]
+    if repeated and (kind in ("null", "record", "error") or (kind == "fixed" and schema["size"] <= 0)):
+        raise BadRecord(Reason.UNSUPPORTED_TYPE, f"an Avro array or map holds a {kind}: flatten it")
+    if schema.get("logicalType") == "decimal" and schema.get("precision", 0) > MAX_PRECISION:
+        raise BadRecord(Reason.UNSUPPORTED_TYPE, f"a decimal has over {MAX_PRECISION} digits: send a double")
+    if kind not in ("record", "error", "array", "map"):
+        return []
+    enforce(Reason.TOO_DEEP, depth + 1)
+    if kind in ("array", "map"):
+        return [(schema["items" if kind == "array" else "values"], depth + 1, True)]
+    return [(field["type"], depth + 1, repeated) for field in schema["fields"]]

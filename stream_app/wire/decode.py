@@ -1,0 +1,100 @@
+"""Sample records as tables."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from stream_app.wire import limits
+from stream_app.wire.arrow import MARKER, read_arrow
+from stream_app.wire.avro import SCHEMA_HEADER, AvroReader
+from stream_app.wire.json_rows import read_json
+from stream_app.wire.records import CONTENT_TYPE, BadRecord, Headers, Reason, Unreadable, enforce, header_list
+from stream_app.wire.registry import Registry, RegistryUnavailable
+from stream_app.wire.rows import Row, Run, plain_row, to_table
+
+
+class Decoded(NamedTuple):
+    """The rows of one record, or of `records` consecutive records of one row each."""
+
+    first: int
+    records: int
+    table: pa.Table
+
+    def record(self, row: int) -> int:
+        """Return the index of the record that a row of the table came from."""
+        return self.first + row if self.records > 1 else self.first
+
+
+class Refused(NamedTuple):
+    """One record that cannot be used."""
+
+    first: int
+    error: BadRecord
+    records: int = 1
+
+
+class Decoder:
+    """Reads JSON, Arrow IPC and Avro records."""
+
+    def __init__(self, registry: Registry | None = None) -> None:
+        self._avro = AvroReader(registry)
+
+    def decode(self, value: bytes | None, headers: Headers = None) -> pa.Table:
+        """Return the record's rows. Raises `BadRecord`, or `RegistryUnavailable` to be called again later."""
+        content = self._read(value, headers)
+        return to_table([content]) if isinstance(content, dict) else content
+
+    def decode_many(self, records: Iterable[tuple[bytes | None, Headers]]) -> Iterator[Decoded | Refused]:
+        """Yield one vendor's records in order, joining one-row records into tables.
+
+        Each cell has the type and value that `decode` would give it, so a row's fate does not depend on where
+        a micro-batch was cut. `RegistryUnavailable` is raised once every earlier record has been yielded.
+        """
+        run, first, size = Run(), 0, 0
+        for index, (value, headers) in enumerate(records):
+            content: Row | pa.Table | BadRecord | RegistryUnavailable
+            try:
+                content = self._read(value, headers)
+            except (BadRecord, RegistryUnavailable) as error:
+                content = error
+            size += len(value or b"")
+            if isinstance(content, dict) and size <= limits.MAX_RECORD_BYTES and run.add(content):
+                continue
+            if run.rows:
+                yield Decoded(first, len(run.rows), to_table(run.rows))
+            run, first, size = Run(), index + 1, 0
+            if isinstance(content, dict):
+                run.add(content)
+                first, size = index, len(value or b"")
+            elif isinstance(content, RegistryUnavailable):
+                raise content
+            else:
+                yield (
+                    Refused(index, content) if isinstance(content, BadRecord) else Decoded(index, 1, content)
+                )
+        if run.rows:
+            yield Decoded(first, len(run.rows), to_table(run.rows))
+
+    def _read(self, value: bytes | None, headers: Headers) -> Row | pa.Table:
+        if isinstance(value, Unreadable):
+            raise BadRecord(value.error.reason, value.error.detail)
+        if not value:
+            raise BadRecord(
+                Reason.EMPTY_RECORD, "the record has no value: send a JSON object, or Arrow or Avro"
+            )
+        enforce(Reason.RECORD_TOO_LARGE, len(value))
+        found = {name.lower(): content for name, content in header_list(headers)} if headers else {}
+        if SCHEMA_HEADER not in found:
+            if value.startswith(MARKER) or b"arrow" in (found.get(CONTENT_TYPE) or b"").lower():
+                return read_arrow(value)
+            if value[0]:
+                content = read_json(value)
+                return _whole_row(content) if isinstance(content, dict) else content
+        return _whole_row(self._avro.read(value, found.get(SCHEMA_HEADER)))
+
+
+def _whole_row(row: Row) -> Row:
+    if not row:
+        raise BadRecord(Reason.NOT_ROWS, "the row has no columns: send an object with the market's columns")
+    return plain_row(row)
