@@ -1,6 +1,7 @@
 """A market's columns, and how each is scaled."""
 
 import re
+import unicodedata
 from typing import Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
@@ -9,13 +10,14 @@ from valuation.messages import Frozen
 
 ARRAY_COLUMN = "values"  # The name under which a bare array travels, as one vector column.
 CATEGORY_WIDTH = 16  # Random directions in 16 dimensions are nearly at right angles.
+CLIP = 1_000.0  # The kernel sees no difference further out, and float32 phases would lose their meaning.
 MAX_COLUMNS = 4_096  # Wider data belongs in a vector column.
 MAX_WIDTH = 16_384  # The frequencies of a row this wide take 256 MB.
 
 
 def column_key(name: str) -> str:
     """Return the form in which names are matched: letter case, spaces and underscores do not count."""
-    return re.sub(r"[\s_]+", "", name).casefold()
+    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFC", name)).casefold()
 
 
 class Column(Frozen):
@@ -60,6 +62,8 @@ class Schema(Frozen):
     """The length of a pane, when there is a time column."""
     pane_rows: int = Field(default=500, ge=10)
     """The rows in a pane, when there is none."""
+    clip: float = Field(default=CLIP, gt=0)
+    """Scaled values are cut off at this size."""
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -77,6 +81,11 @@ class Schema(Frozen):
     def width(self) -> int:
         """The number of encoded dimensions, without the indicators of missing cells."""
         return sum(column.width for column in self.columns)
+
+    @property
+    def full_width(self) -> int:
+        """The number of encoded dimensions, followed by one indicator of missing cells for each column."""
+        return self.width + len(self.columns)
 
     @property
     def spans(self) -> list[slice]:

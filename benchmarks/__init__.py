@@ -1,0 +1,1 @@
+"""Seeded studies and benchmarks. Run one with `python -m benchmarks.NAME`."""

@@ -1,0 +1,181 @@
+"""Infer a schema from a sample of each vendor's rows."""
+
+import math
+import statistics
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from valuation.encoding import cells, roles, times
+from valuation.encoding.encoder import read_column
+from valuation.encoding.schema import CLIP, MAX_COLUMNS, MAX_WIDTH, Column, Schema, column_key
+from valuation.encoding.tables import is_array, name_columns
+from valuation.errors import InputError
+
+WINSOR = 0.01  # The share of each tail that is pulled in before a spread is measured.
+LARGEST = 1e150  # Cells beyond this would overflow when squared.
+PANES_IN_SAMPLE = 100  # With no pane length given, the longest that cuts the sample into this many.
+PANE_CHOICES = (1, 10, 60, 600, 3_600, 21_600, 86_400, 604_800)
+UNUSABLE = {"empty": "it is empty in every sample", "other": "its cells are not numbers, text or lists"}
+
+
+class _Samples:
+    """Each column's cells, by vendor, under the first spelling of its name."""
+
+    def __init__(self, tables: Sequence[pa.Table]):
+        named = next((table.column_names for table in tables if not is_array(table)), [])
+        self.names: dict[str, str] = {}
+        self.cells: dict[str, list[pa.Array]] = {}
+        for table in (name_columns(table, named) for table in tables):
+            if table.num_columns > MAX_COLUMNS:
+                raise InputError(f"{table.num_columns:,} columns is past the limit of {MAX_COLUMNS:,}")
+            for name, column in zip(table.column_names, table.columns, strict=True):
+                spelling = self.names.setdefault(column_key(name), name)
+                self.cells.setdefault(spelling, []).append(cells.plain(column))
+
+    def find(self, names: Iterable[str], role: str) -> list[str]:
+        for name in names:
+            if column_key(name) not in self.names:
+                known = ", ".join(map(repr, list(self.cells)[:30]))
+                raise InputError(f"there is no column {name!r} to {role}; the columns are {known}")
+        return [self.names[column_key(name)] for name in names]
+
+
+def infer_schema(
+    tables: Sequence[pa.Table],
+    *,
+    scale: bool = True,
+    ignore: Sequence[str] = (),
+    keep: Sequence[str] = (),
+    label: str | None = None,
+    time: Sequence[str] = (),
+    pane_seconds: float | None = None,
+    pane_rows: int = 500,
+    encoders: Mapping[str, str] | None = None,
+) -> Schema:
+    """Choose the columns, and centre and scale them so that no one vendor sets either."""
+    samples = _Samples(tables)
+    time = samples.find(time, "take the time from")
+    label = samples.find([label], "use as the label")[0] if label else None
+    models = dict(zip(samples.find(encoders or {}, "encode"), (encoders or {}).values(), strict=True))
+    kept = {*samples.find(keep, "keep"), label, *models}
+    ignored = dict.fromkeys(samples.find(ignore, "ignore"), "as asked")
+    columns, spreads = [], []
+    for name, found in samples.cells.items():
+        if name in time or name in ignored:
+            continue
+        kind = roles.kind_of(found)
+        if reason := UNUSABLE.get(kind) or (name not in kept and _reason(name, kind, found, len(tables))):
+            ignored[name] = reason
+            continue
+        if name == label and roles.is_class_index(kind, found):
+            kind = "category"
+        column, spread = _fit(name, kind, found)
+        columns.append(column.model_copy(update={"encoder": models.get(name)}))
+        spreads.append(spread)
+    if not columns or label in ignored:
+        reasons = "; ".join(f"{name!r}: {reason}" for name, reason in list(ignored.items())[:10])
+        raise InputError(
+            f"{'the label is left out' if columns else 'no column is left to value'} ({reasons})"
+        )
+    if scale:
+        columns = _weighted(columns, spreads, label)
+    if pane_seconds is not None and not time:
+        raise InputError("a pane of a given duration needs a time column")
+    return Schema(
+        columns=tuple(columns),
+        ignored=ignored,
+        label=label,
+        time=tuple(time),
+        pane_seconds=(pane_seconds or _pane_length(samples, time)) if time else None,
+        pane_rows=pane_rows,
+        clip=CLIP if scale else CLIP * max(1, *spreads),
+    )
+
+
+def _reason(name: str, kind: roles.Kind, found: Sequence[pa.Array], vendors: int) -> str | None:
+    if 2 * len(found) < vendors:
+        return f"only {len(found)} of the {vendors} samples have it"
+    return roles.reason_to_ignore(name, kind, found)
+
+
+def _fit(name: str, kind: roles.Kind, found: Sequence[pa.Array]) -> tuple[Column, float]:
+    """Return a centred column, and the lower median of the vendors' own spreads."""
+    if kind in ("category", "time"):
+        return Column(name=name, kind="category"), 1.0
+    if kind == "vector":
+        column = Column(name=name, kind="vector", centre=(0.0,) * _usual_length(name, found))
+    else:
+        column = Column(name=name, kind="boolean" if kind == "boolean" else "number")
+    read = [read_column(column, each, 0).values.reshape(len(each), column.width) for each in found]
+    moments = [each for each in map(_moments, read) if each is not None]
+    if not moments:
+        raise InputError(f"column {name!r} holds no finite number; leave it out")
+    centre = np.quantile([each[0] for each in moments], 0.5, axis=0, method="lower")
+    spread = statistics.median_low([each[1] for each in moments if each[1] > 0] or [1.0])
+    centred = tuple(centre.tolist()) if kind == "vector" else float(centre[0])
+    return column.model_copy(update={"centre": centred}), spread
+
+
+def _usual_length(name: str, found: Sequence[pa.Array]) -> int:
+    lists = [each for each in map(cells.as_lists, found) if cells.is_list(each.type)]
+    votes = [
+        int(np.median(lengths[lengths > 0])) for _, lengths in map(cells.flatten, lists) if lengths.any()
+    ]
+    length = Counter(votes).most_common(1)[0][0] if votes else 0
+    if not 0 < length <= MAX_WIDTH:
+        raise InputError(
+            f"column {name!r} holds lists of {length:,} numbers; the limit is 1 to {MAX_WIDTH:,}"
+        )
+    return length
+
+
+def _moments(values: NDArray[np.floating]) -> tuple[NDArray[np.float64], float] | None:
+    """Return the winsorised mean of each element, and the root of their mean variance."""
+    values = values.astype(np.float64)
+    usable = np.abs(values) < LARGEST
+    if not usable.all():
+        values, usable = values[usable.any(1)], usable[usable.any(1)]
+        fill = (
+            np.nan_to_num(np.ma.median(np.ma.masked_array(values, ~usable), 0).filled(0))
+            if len(values)
+            else 0
+        )
+        values = np.where(usable, values, fill)
+    if not len(values):
+        return None
+    tail = int(WINSOR * len(values) + 0.5)
+    ordered = np.sort(values, 0)
+    origin = ordered[len(values) // 2]  # Subtracted first, so that a constant column's spread is exactly 0.
+    pulled = np.clip(values, ordered[tail], ordered[-1 - tail]) - origin
+    variance = pulled.var(0).mean() or (values - origin).var(0).mean()  # A rare flag is all tail.
+    return origin + pulled.mean(0), math.sqrt(variance)
+
+
+def _weighted(columns: Sequence[Column], spreads: Sequence[float], label: str | None) -> list[Column]:
+    """Scale numbers to unit spread, keep categories from outweighing them, and give a label half of all."""
+    features = [column for column in columns if column.name != label]
+    numeric = sum(column.width for column in features if column.kind != "category")
+    categorical = sum(column.kind == "category" for column in features)
+    category_weight = min(1.0, math.sqrt(numeric / categorical)) if numeric and categorical else 1.0
+    label_weight = math.sqrt(numeric + categorical * category_weight**2) or 1.0
+
+    def weight(column: Column) -> float:
+        if column.name == label:
+            return label_weight / (math.sqrt(column.width) if column.kind == "vector" else 1)
+        return category_weight if column.kind == "category" else 1.0
+
+    return [
+        column.model_copy(update={"scale": spread / weight(column)})
+        for column, spread in zip(columns, spreads, strict=True)
+    ]
+
+
+def _pane_length(samples: _Samples, time: Sequence[str]) -> float:
+    read = [times.seconds(parts) for parts in zip(*(samples.cells[name] for name in time), strict=False)]
+    periods = [np.nanmax(each) - np.nanmin(each) for each in read if np.isfinite(each).any()]
+    longest = statistics.median_low(periods or [0]) / PANES_IN_SAMPLE
+    return max((choice for choice in PANE_CHOICES if choice <= longest), default=PANE_CHOICES[0])

@@ -1,0 +1,156 @@
+"""Everything that must stay fixed for sketches to be comparable, and how it is chosen."""
+
+import base64
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from pydantic import ConfigDict, Field, PositiveFloat, model_validator
+
+from valuation.encoding.encoder import Batch, Encoder
+from valuation.encoding.infer import infer_schema
+from valuation.encoding.schema import Schema
+from valuation.encoding.tables import Table, to_arrow
+from valuation.errors import InputError, validated
+from valuation.messages import Frozen
+
+SAMPLE_ROWS = 2_000  # Of each vendor: enough to place the 1% tails.
+POOLED_ROWS = 8_192  # Of all vendors together, for the cells: over a hundred rows for each.
+MEDIAN_ROWS = 1_000  # Half a million pairs pin a median distance down.
+BANDWIDTH_FACTORS = (0.125, 0.25, 0.5, 1.0, 2.0)
+CELLS = 64  # Few enough that a vendor of a thousand rows fills them, and enough to isolate junk.
+LLOYD_STEPS = 10  # The cells need to be compact, not optimal.
+MAX_FREQUENCIES = 16_384  # A vendor's state is about 2.5 KB for each frequency.
+
+
+class Calibration(Frozen):
+    """The columns, the kernel and the cells of one market."""
+
+    model_config = ConfigDict(extra="forbid", hide_input_in_errors=True)
+
+    layout: Schema
+    bandwidths: tuple[PositiveFloat, ...] = Field(min_length=1, max_length=16)
+    """The kernel is the mean of exp(−‖x − y‖²/2s²) over these s, in encoded units."""
+    frequencies: int = Field(ge=16, le=MAX_FREQUENCIES)
+    seed: int = Field(ge=0, repr=False)
+    """A vendor who knew it could craft rows that match any sketch."""
+    centres: str = Field(repr=False)
+    """The cells' centres: little-endian float32, in base64."""
+
+    @model_validator(mode="after")
+    def _centres_fit(self) -> Self:
+        size, row = len(base64.b64decode(self.centres, validate=True)), 4 * self.layout.width
+        if size % row or not 0 < size <= CELLS * row or not np.isfinite(self.centre_rows).all():
+            raise ValueError("the centres do not fit the columns; calibrate again after changing columns")
+        return self
+
+    @property
+    def centre_rows(self) -> NDArray[np.float32]:
+        """The cells' centres, of shape (cells, width)."""
+        return np.frombuffer(base64.b64decode(self.centres), "<f4").reshape(-1, self.layout.width).copy()
+
+    def describe(self) -> dict[str, str]:
+        """Return each setting that shapes a sketch, or a digest of it, to name what differs between two."""
+        layout = self.layout
+        return {
+            **{f"column {column.name}": _digest(column.model_dump()) for column in layout.columns},
+            "column order": _digest([column.name for column in layout.columns]),
+            "label": str(layout.label),
+            "time": ",".join(layout.time),
+            "pane": f"{layout.pane_seconds} s" if layout.time else f"{layout.pane_rows} rows",
+            "clip": str(layout.clip),
+            "bandwidths": str(list(self.bandwidths)),
+            "frequencies": str(self.frequencies),
+            "seed": hashlib.scrypt(str(self.seed).encode(), salt=b"feedworth", n=256, r=8, p=1)[:4].hex(),
+            "centres": _digest(self.centres),
+        }
+
+    @property
+    def fingerprint(self) -> str:
+        """Equal for two calibrations just when their sketches can be merged."""
+        return _digest(self.describe())
+
+
+def _digest(setting: Any) -> str:
+    return hashlib.sha256(json.dumps(setting, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def spread_sample(table: pa.Table, rows: int) -> pa.Table:
+    """Draw up to `rows` rows from across a table, in their order. The draw depends on its length alone."""
+    if len(table) <= rows:
+        return table
+    return table.take(np.sort(np.random.default_rng(0).choice(len(table), rows, replace=False)))
+
+
+def calibrate(
+    samples: Mapping[str, Table],
+    *,
+    frequencies: int = 1_024,
+    seed: int = 0,
+    bandwidths: Sequence[float] | None = None,
+    **columns: Any,
+) -> Calibration:
+    """Calibrate on a sample of each vendor. `columns` are the options of `infer_schema`.
+
+    The seed plays no part in which rows are read, so the kernel is the same under every seed, except for
+    the directions of categories.
+    """
+    tables = [spread_sample(to_arrow(samples[vendor]), SAMPLE_ROWS) for vendor in sorted(samples)]
+    tables = [table for table in tables if len(table)]
+    if not tables:
+        raise InputError("there are no rows to calibrate on")
+    layout = validated(infer_schema, tables, **columns)
+    encoder = Encoder(layout, seed)
+    usual = int(np.median([len(table) for table in tables]))
+    each = min(usual, max(POOLED_ROWS // len(tables), 1))
+    rows = _pooled([encoder.encode(spread_sample(table, each)) for table in tables], layout)
+    if bandwidths is None:
+        median = _median_distance(rows[:MEDIAN_ROWS])
+        bandwidths = [median * factor for factor in BANDWIDTH_FACTORS]
+    centres = _cell_centres(rows[:, : layout.width]).astype("<f4")
+    return validated(
+        Calibration,
+        layout=layout,
+        bandwidths=tuple(bandwidths),
+        frequencies=frequencies,
+        seed=seed,
+        centres=base64.b64encode(centres.tobytes()).decode(),
+    )
+
+
+def widen(rows: NDArray[np.float32], width: int) -> NDArray[np.float32]:
+    """Add the zero indicators that a batch with no missing cell leaves off."""
+    return rows if rows.shape[1] == width else np.pad(rows, [(0, 0), (0, width - rows.shape[1])])
+
+
+def _pooled(batches: Sequence[Batch], layout: Schema) -> NDArray[np.float32]:
+    rows = np.concatenate([widen(batch.rows, layout.full_width) for batch in batches])
+    if not len(rows):
+        raise InputError(f"no sampled row can be used: {batches[0].rejects[0].detail}")
+    return rows[np.random.default_rng(0).permutation(len(rows))]
+
+
+def _median_distance(rows: NDArray[np.float32]) -> float:
+    points = rows.astype(np.float64)
+    norms = np.einsum("ij,ij->i", points, points)
+    sizes = norms[:, None] + norms
+    squares = sizes - 2 * points @ points.T
+    apart = squares[squares > 1e-12 * sizes]
+    if not len(apart):
+        raise InputError("all the sampled rows are equal, so no bandwidth can be chosen; give rows that vary")
+    return float(f"{np.sqrt(np.median(apart)):.6g}")
+
+
+def _cell_centres(rows: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Run k-means from distinct rows. `rows` come shuffled."""
+    distinct = {row.tobytes(): row for row in rows[:MEDIAN_ROWS]}
+    centres = np.array(list(distinct.values())[:CELLS])
+    for _ in range(LLOYD_STEPS):
+        nearest = ((centres**2).sum(1) - 2 * rows @ centres.T).argmin(1)
+        members = (nearest == np.unique(nearest)[:, None]).astype(np.float32)
+        centres = members @ rows / members.sum(1, keepdims=True)
+    return centres

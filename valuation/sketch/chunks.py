@@ -1,0 +1,93 @@
+"""Give each waiting row its fold, pane and cell, and have the engine sum the features of each."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from valuation.encoding.encoder import Batch
+from valuation.kernel.calibration import widen
+from valuation.kernel.features import FeatureMap
+from valuation.sketch.folds import FOLDS
+from valuation.sketch.part import Chunk, Grouped
+
+CHUNK_ROWS = 4_096  # Rows wait until there are this many, which spreads the fixed cost of a fold.
+CALL_STREAMS = 32  # Streams in one call of the engine. Each adds about 1.6 MB to the sums that come back.
+
+
+class Pending(NamedTuple):
+    """One stream's batches that are counted but not yet folded."""
+
+    batches: Sequence[Batch]
+    first_row: int
+
+
+class _Piece(NamedTuple):
+    stream: int
+    rows: NDArray[np.float32]
+    first_row: int
+    times: NDArray[np.float64] | None
+    arrivals: NDArray[np.float64]
+
+
+def _stacked(blocks: Sequence[NDArray[np.float32]]) -> NDArray[np.float32]:
+    width = max(block.shape[1] for block in blocks)
+    return blocks[0] if len(blocks) == 1 else np.concatenate([widen(block, width) for block in blocks])
+
+
+def _pieces(stream: int, pending: Pending) -> Iterator[_Piece]:
+    batches = pending.batches
+    rows = _stacked([batch.rows for batch in batches])
+    timed = [batch.times for batch in batches if batch.times is not None]
+    times = np.concatenate(timed) if timed else None
+    arrivals = np.concatenate([batch.arrivals for batch in batches])
+    size = -(-len(rows) // max(1, len(rows) // CHUNK_ROWS))
+    for start in range(0, len(rows), size):
+        part = slice(start, start + size)
+        moments = None if times is None else times[part]
+        yield _Piece(stream, rows[part], pending.first_row + start, moments, arrivals[part])
+
+
+def fold_pending(features: FeatureMap, streams: Sequence[Pending]) -> Iterator[tuple[int, Chunk]]:
+    """Yield each stream's position and its chunks, in order."""
+    call: list[_Piece] = []
+    for stream, pending in enumerate(streams):
+        for piece in _pieces(stream, pending):
+            call.append(piece)
+            if len(call) == CALL_STREAMS or sum(len(each.rows) for each in call) >= CHUNK_ROWS:
+                yield from _fold(features, call)
+                call = []
+    if call:
+        yield from _fold(features, call)
+
+
+def _keys(features: FeatureMap, piece: _Piece, cells: NDArray[np.int32]) -> list[NDArray[np.int64]]:
+    """Return each row's fold, pane and cell. They depend on the row and its place in the stream alone."""
+    schema = features.schema
+    numbers = np.arange(piece.first_row, piece.first_row + len(piece.rows))
+    if piece.times is None:
+        return [numbers % FOLDS, numbers // schema.pane_rows, cells.astype(np.int64)]
+    panes = (piece.times // schema.pane_seconds).astype(np.int64)
+    return [panes % FOLDS, panes, cells.astype(np.int64)]
+
+
+def _fold(features: FeatureMap, pieces: Sequence[_Piece]) -> Iterator[tuple[int, Chunk]]:
+    rows = _stacked([piece.rows for piece in pieces])
+    cells = features.engine.nearest(rows)
+    groups = np.empty((3, len(rows)), np.int32)
+    layouts, start, count = [], 0, 0
+    for piece in pieces:
+        span = slice(start, start + len(piece.rows))
+        layout = []
+        for kind, numbers in enumerate(_keys(features, piece, cells[span])):
+            keys, index, counts = np.unique(numbers, return_inverse=True, return_counts=True)
+            groups[kind, span] = count + index
+            layout.append((keys, index.astype(np.int32), counts, slice(count, count + len(keys))))
+            count += len(keys)
+        layouts.append(layout)
+        start = span.stop
+    sums = features.engine.group_sums(rows, groups, count)
+    for piece, layout in zip(pieces, layouts, strict=True):
+        grouped = (Grouped(keys, index, counts, sums[place]) for keys, index, counts, place in layout)
+        yield piece.stream, Chunk(piece.rows, piece.first_row, piece.times, piece.arrivals, *grouped)
