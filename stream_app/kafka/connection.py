@@ -1,17 +1,21 @@
 """One broker address and one login, for every client."""
 
+import asyncio
+import logging
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any, Literal
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, errors
 from aiokafka.admin import AIOKafkaAdminClient
 from pydantic_settings import SettingsConfigDict
 
+from stream_app.kafka.batches import guard_batches
 from stream_app.wire.login import Login
 from valuation.errors import InputError
 
 MAX_REQUEST_BYTES = 32 << 20  # aiokafka checks this before compressing. A valuation takes 2 kB a vendor.
+STOP_SECONDS = 30  # A producer would otherwise wait for ever on a broker that has gone.
 
 
 class BrokerError(InputError):
@@ -26,6 +30,15 @@ class KafkaLogin(Login):
     mechanism: Literal["SCRAM-SHA-512", "SCRAM-SHA-256", "PLAIN"] = "SCRAM-SHA-512"
     tls: bool | None = None
     """Unless set, TLS is on whenever there is a username or a certificate."""
+
+
+class _LastComplaint(logging.Handler):
+    """aiokafka logs why a connection failed, and then raises an error that does not say."""
+
+    text = "no answer"
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.text = record.getMessage().partition('": ')[2] or self.text
 
 
 class Connection:
@@ -68,7 +81,8 @@ class Connection:
                 await client.start()
                 yield client
             finally:
-                await client.stop()
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(client.stop(), STOP_SECONDS)
 
     @asynccontextmanager
     async def consumer(self, **options: Any) -> AsyncIterator[AIOKafkaConsumer]:
@@ -78,6 +92,7 @@ class Connection:
             "auto_offset_reset": "earliest",
             "enable_auto_commit": False,
         }
+        guard_batches()
         with self.explained():
             client = AIOKafkaConsumer(**self.client_options(), **(defaults | options))
             try:
@@ -101,14 +116,18 @@ class Connection:
     def explained(self) -> Iterator[None]:
         """Turn the Kafka errors that an operator can cure into messages that say how."""
         user = f"user {self._login.username!r}" if self._login.username else "a client with no username"
+        complaint, logger = _LastComplaint(logging.WARNING), logging.getLogger("aiokafka")
+        logger.addHandler(complaint)
         try:
             yield
         except errors.KafkaConnectionError as error:
             raise BrokerError(
-                f"cannot connect to Kafka at {self.broker} over {self.protocol} as {user}: "
-                "check the address, that the broker is up, and the FEEDWORTH_KAFKA_* settings"
+                f"cannot connect to Kafka at {self.broker} over {self.protocol} as {user} "
+                f"({complaint.text}): check the address, the broker and the FEEDWORTH_KAFKA_* settings"
             ) from error
         except (errors.TopicAuthorizationFailedError, errors.ClusterAuthorizationFailedError) as error:
             raise BrokerError(
                 f"Kafka refuses {user} access ({error}): `feedworth acls` prints the rights to grant"
             ) from error
+        finally:
+            logger.removeHandler(complaint)

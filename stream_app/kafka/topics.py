@@ -6,8 +6,10 @@ from collections.abc import Iterable
 
 from aiokafka import errors
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+from aiokafka.protocol.metadata import MetadataRequest
 
 from stream_app.kafka.connection import MAX_REQUEST_BYTES, BrokerError, Connection
+from stream_app.market import check_name
 from stream_app.wire import vendor_name
 from valuation.errors import InputError
 
@@ -15,11 +17,11 @@ DAY_MS = 86_400_000
 SAMPLE_PARTITIONS = 8  # Up to this many workers share the keyed topic. Partitions can be added later.
 READY_SECONDS = 60  # A new topic appears within moments, unless the cluster is in trouble.
 _LEGAL = re.compile(r"[A-Za-z0-9._-]+")
+_BROKER_TIME = {"message.timestamp.type": "LogAppendTime"}  # Or a copier could backdate its records.
 SETTINGS: dict[str, dict[str, int | str]] = {
-    "samples": {
-        "retention.ms": 30 * DAY_MS
-    },  # Longer than any outage, and the history that a recalibration starts from.
-    "trusted": {"retention.ms": -1},  # Small, and the market cannot be rebuilt without it.
+    # Longer than any outage, and the history that a recalibration starts from.
+    "samples": {"retention.ms": 30 * DAY_MS, **_BROKER_TIME},
+    "trusted": {"retention.ms": -1, **_BROKER_TIME},  # Small, and the market cannot be rebuilt without it.
     "results": {
         "retention.ms": 7 * DAY_MS,
         "retention.bytes": 8 << 30,
@@ -43,13 +45,7 @@ class Topics:
     """The topics of the market `name`."""
 
     def __init__(self, name: str) -> None:
-        # With one of our suffixes in it, a name could fall within another market's topics and ACLs.
-        if not _LEGAL.fullmatch(name) or len(name) > 100 or SETTINGS.keys() & name.split(".")[1:]:
-            raise InputError(
-                f"the market's name {name[:120]!r} cannot start a topic's name: "
-                "use up to 100 letters, digits, hyphens and underscores"
-            )
-        self.name = name
+        self.name = check_name(name)
         self.samples = f"{name}.samples"
         self.trusted = f"{name}.trusted"
         self.results = f"{name}.results"
@@ -102,6 +98,15 @@ class Topics:
             if missing := sorted(set(wanted) - set(await admin.list_topics())):
                 await _create(admin, [self.definition(topic, partitions) for topic in missing])
                 await _await_topics(admin, missing)
+
+
+async def exists(admin: AIOKafkaAdminClient, topic: str) -> bool:
+    """Say whether the topic exists, without creating it. Raises Kafka's error if this user may not know."""
+    answer = await admin._send_request(MetadataRequest([topic], allow_auto_topic_creation=False))
+    error = errors.for_code(answer.to_object()["topics"][0]["error_code"])
+    if error is errors.TopicAuthorizationFailedError:
+        raise error(topic)
+    return error is errors.NoError
 
 
 async def _create(admin: AIOKafkaAdminClient, definitions: list[NewTopic]) -> None:

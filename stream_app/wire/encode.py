@@ -20,11 +20,15 @@ def to_records(table: pa.Table, rows: int = RECORD_ROWS) -> Iterator[tuple[bytes
 
 def arrow_streams(table: pa.Table, rows: int = RECORD_ROWS) -> Iterator[tuple[int, bytes]]:
     """Cut the table into Arrow IPC streams that each fit a record, and yield each with its number of rows."""
-    # A slice of a dictionary or a view would carry the text of the whole column.
-    table = table.cast(pa.schema([(field.name, _plain(field.type)) for field in table.schema]))
+    table = plain_table(table)  # A slice of a dictionary or a view would carry the whole column's text.
     rows = min(rows, limits.MAX_ROWS, max(1, RECORD_BYTES * len(table) // max(1, table.nbytes)))
     for start in range(0, len(table), rows):
         yield from _fitting(table.slice(start, rows))
+
+
+def plain_table(table: pa.Table) -> pa.Table:
+    """Return the table with its dictionaries and views of text expanded."""
+    return table.cast(pa.schema([(field.name, _plain(field.type)) for field in table.schema]))
 
 
 def _plain(kind: pa.DataType) -> pa.DataType:

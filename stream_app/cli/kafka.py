@@ -1,0 +1,190 @@
+"""The commands of those who meet a market through Kafka: `publish`, `watch` and `acls`."""
+
+import asyncio
+import shlex
+from collections.abc import AsyncGenerator
+from contextlib import AsyncExitStack, aclosing
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich.console import Console
+from rich.live import Live
+
+from stream_app.cli.options import Broker, Json, Name, ReadingOptions, grouped
+from stream_app.cli.output import emit, printable, progress, say
+from valuation.errors import InputError
+from valuation.messages import Alert, Valuation
+
+if TYPE_CHECKING:
+    from stream_app.kafka.connection import Connection
+    from stream_app.kafka.topics import Topics
+
+
+def register(app: typer.Typer) -> None:
+    for command in (publish, watch, acls):
+        app.command()(command)
+
+
+@grouped
+def publish(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The rows, in any format that `rank` reads.")],
+    name: Name,
+    broker: Broker,
+    reading: ReadingOptions,
+    vendor: Annotated[
+        str | None, typer.Option(metavar="V", help="Whose rows these are. Default: the file's name.")
+    ] = None,
+    trusted: Annotated[bool, typer.Option("--trusted", help="These are the buyer's trusted rows.")] = False,
+    own_topic: Annotated[
+        bool | None,
+        typer.Option(
+            "--own-topic/--shared-topic",
+            help="Write to NAME.samples.VENDOR, or to NAME.samples. Default: the vendor's own, if it exists.",
+            show_default=False,
+        ),
+    ] = None,
+    rate: Annotated[float | None, typer.Option(metavar="ROWS", help="Send this many rows a second.")] = None,
+) -> None:
+    """Send a file's rows to a market. It needs no market file.
+
+    Example: `feedworth publish acme.csv --name homes --broker localhost:9092`
+    """
+    from stream_app.files import open_source
+    from stream_app.kafka import publish as publishing
+    from stream_app.kafka.connection import Connection
+    from stream_app.kafka.topics import Topics
+    from stream_app.wire import vendor_name
+
+    if trusted and (vendor is not None or own_topic is not None):
+        raise InputError(
+            "--trusted rows belong to no vendor: leave out --vendor, --own-topic and --shared-topic."
+        )
+    if rate is not None and not rate > 0:
+        raise InputError(f"--rate is a positive number of rows a second, not {rate}.")
+    connection, topics, source = Connection(broker), Topics(name), open_source(file, **asdict(reading))
+    key = None if trusted else vendor_name(source.vendor if vendor is None else vendor)
+    topic = asyncio.run(_destination(connection, topics, key, own_topic))
+    with progress() as bars:
+        task = bars.add_task(f"Sending to {topic}", total=source.rows)
+        sending = publishing.publish(
+            connection,
+            topic,
+            key,
+            source,
+            rate=rate,
+            delivered=lambda rows: bars.update(task, completed=rows),
+        )
+        rows = asyncio.run(sending)
+    if not rows:
+        raise InputError(f"{file} has no rows, so nothing was sent.")
+    typer.echo(printable(f"Sent {rows:,} rows to {topic}" + (f" as {key}." if key else ".")))
+
+
+async def _destination(
+    connection: "Connection", topics: "Topics", vendor: str | None, own: bool | None
+) -> str:
+    if vendor is not None and own is None:
+        async with connection.admin() as admin:
+            own = topics.vendor_prefix + vendor in await admin.list_topics()
+    topic = topics.trusted if vendor is None else topics.for_vendor(vendor) if own else topics.samples
+    await topics.ensure(connection, [topic])
+    return topic
+
+
+def watch(
+    name: Name,
+    broker: Broker,
+    json: Json = False,
+    once: Annotated[bool, typer.Option("--once", help="Stop after the first valuation.")] = False,
+) -> None:
+    """Follow a market's results, starting with its latest valuation.
+
+    Example: `feedworth watch --name homes --broker localhost:9092`
+    """
+    from stream_app.kafka.connection import Connection
+    from stream_app.kafka.follow import follow
+    from stream_app.kafka.topics import Topics
+
+    topics = Topics(name)
+    waiting = f"Waiting for the first valuation on {topics.results}. `feedworth serve` publishes them."
+    asyncio.run(_show(follow(Connection(broker), topics, lambda: say(waiting)), json, once))
+
+
+async def _show(results: AsyncGenerator[Valuation | Alert, None], json: bool, once: bool) -> None:
+    from stream_app.terminal import alert_line, leaderboard
+
+    console = Console()
+    live = Live(console=console, auto_refresh=False)
+    async with AsyncExitStack() as stack:
+        async for message in await stack.enter_async_context(aclosing(results)):
+            if json:
+                emit(message)
+            elif isinstance(message, Alert):
+                console.print(alert_line(message))
+            elif once or not console.is_terminal:
+                console.print(leaderboard(message))
+            else:
+                if not live.is_started:
+                    stack.enter_context(live)
+                live.update(leaderboard(message, limit=max(3, console.height // 2)), refresh=True)
+            if once and isinstance(message, Valuation):
+                return
+
+
+def acls(
+    name: Name,
+    vendor: Annotated[
+        str | None, typer.Option(metavar="V", help="For a vendor: write its own topic, and nothing else.")
+    ] = None,
+    service: Annotated[
+        bool, typer.Option("--service", help="For `serve` and the operator's commands.")
+    ] = False,
+    reader: Annotated[
+        bool, typer.Option("--reader", help="For `watch` and other readers of results.")
+    ] = False,
+    trusted: Annotated[bool, typer.Option("--trusted", help="For whoever publishes trusted rows.")] = False,
+    user: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The Kafka user. Default for a vendor: its name.")
+    ] = None,
+    group: Annotated[str | None, typer.Option(metavar="NAME", help="A reader's consumer group.")] = None,
+    market: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="With `--service`: also allow the vendors' topics that it names."),
+    ] = None,
+    broker: Broker = "localhost:9092",
+    command_config: Annotated[
+        str, typer.Option(metavar="FILE", help="Where the printed commands find an administrator's login.")
+    ] = "admin.properties",
+) -> None:
+    """Print the Kafka commands that grant one role its rights. It changes nothing itself.
+
+    Example: `feedworth acls --name homes --vendor acme`
+    """
+    from stream_app.kafka import acls as rights
+    from stream_app.kafka.topics import Topics
+    from stream_app.market import load_vendors
+
+    topics, user = Topics(name), user or vendor
+    if [vendor is not None, service, reader, trusted].count(True) != 1:
+        raise InputError("give one of --vendor V, --service, --reader and --trusted.")
+    if not user or user.removeprefix("User:") == "*" or not user.isprintable():
+        raise InputError("name one Kafka user to grant the rights to, with --user NAME.")
+    if (group and not reader) or (market and not service):
+        raise InputError("--group goes with --reader, and --market with --service.")
+    login = ["--bootstrap-server", broker, "--command-config", command_config]
+    if vendor is not None:
+        grants = rights.vendor_grants(topics, vendor)
+        typer.echo(
+            shlex.join(["kafka-topics.sh", *login, *rights.creation_command(topics, grants[0].names[0])])
+        )
+    elif service:
+        vendors = load_vendors(market).values() if market else ()
+        grants = rights.service_grants(topics, [entry.topic for entry in vendors if entry.topic])
+    else:
+        grants = rights.reader_grants(topics, group) if reader else rights.trusted_grants(topics)
+    for grant in grants:
+        typer.echo(
+            shlex.join(["kafka-acls.sh", *login, *grant.command(f"User:{user.removeprefix('User:')}")])
+        )

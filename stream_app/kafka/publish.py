@@ -1,0 +1,61 @@
+"""A vendor's side: tables to a sample topic."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable, Iterable
+
+import pyarrow as pa
+from aiokafka import errors
+
+from stream_app.kafka.connection import BrokerError, Connection
+from stream_app.wire.encode import RECORD_ROWS, arrow_streams
+from stream_app.wire.records import ARROW, CONTENT_TYPE
+
+IN_FLIGHT = 16  # Records awaiting the broker's word, which bounds the memory.
+DELIVERY_SECONDS = 120  # As long as Kafka's own producer keeps trying.
+RECORDS_A_SECOND = 5  # When paced, so that rows arrive as a stream and not in bursts.
+
+
+async def publish(
+    connection: Connection,
+    topic: str,
+    key: str | None,
+    tables: Iterable[pa.Table],
+    *,
+    rate: float | None = None,
+    delivered: Callable[[int], object] = lambda rows: None,
+) -> int:
+    """Send the rows in order, at most `rate` a second, and return their number once the broker has all."""
+    size = RECORD_ROWS if rate is None else int(max(1, min(RECORD_ROWS, rate / RECORDS_A_SECOND)))
+    clock = asyncio.get_running_loop().time
+    waiting: deque[tuple[int, asyncio.Future[object]]] = deque()
+    sent = confirmed = 0
+
+    async def confirm(leave: int) -> None:
+        nonlocal confirmed
+        while len(waiting) > leave:
+            rows, receipt = waiting.popleft()
+            await asyncio.wait_for(asyncio.shield(receipt), DELIVERY_SECONDS)
+            confirmed += rows
+            delivered(confirmed)
+
+    async with connection.producer() as producer:
+        started = clock()
+        try:
+            for rows, value in (stream for table in tables for stream in arrow_streams(table, size)):
+                await asyncio.sleep(started + sent / rate - clock() if rate else 0)
+                receipt = await producer.send(
+                    topic, value, key=None if key is None else key.encode(), headers=[(CONTENT_TYPE, ARROW)]
+                )
+                waiting.append((rows, receipt))
+                sent += rows
+                await confirm(0 if rate else IN_FLIGHT)
+            await confirm(0)
+        except errors.TopicAuthorizationFailedError:
+            raise
+        except (errors.KafkaError, TimeoutError) as error:
+            raise BrokerError(
+                f"Kafka confirmed the first {confirmed:,} rows and then failed ({error!r}). Some later "
+                "rows may have arrived too, and rows that are sent again count twice."
+            ) from error
+    return confirmed

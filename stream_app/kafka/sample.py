@@ -1,0 +1,147 @@
+"""Rows drawn from a market's live topics, to calibrate on."""
+
+import logging
+from collections import Counter, defaultdict
+from collections.abc import AsyncIterator, Mapping
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
+
+from stream_app.files.source import stack
+from stream_app.kafka.connection import BrokerError, Connection
+from stream_app.kafka.reading import read_span
+from stream_app.kafka.topics import Topics
+from stream_app.wire import BadRecord, vendor_name
+from stream_app.wire.decode import Decoder, Refused
+from stream_app.wire.encode import plain_table
+from stream_app.wire.registry import Registry, RegistryUnavailable
+from valuation.errors import InputError
+
+STRETCHES = 16  # A long partition is read at this many even places, so that every season is in the sample.
+STRETCH_BYTES = 4 << 20  # So a partition of up to about 64 MB is read whole.
+MAX_VENDORS = 200  # More add nothing to a calibration, and each keeps its rows in memory.
+
+log = logging.getLogger(__name__)
+
+
+class _Draw:
+    """The rows with the smallest random keys so far, in the order of their arrival."""
+
+    def __init__(self, rows: int) -> None:
+        self._rows, self._random = rows, np.random.default_rng(0)
+        self.table, self._keys = pa.table({}), np.empty(0)
+
+    def offer(self, table: pa.Table) -> None:
+        keys = np.concatenate([self._keys, self._random.random(len(table))])
+        winners = np.sort(np.argsort(keys)[: self._rows])
+        if len(winners) and winners[-1] >= len(self._keys):
+            joined = stack([self.table, table]) if len(self._keys) else table
+            self.table, self._keys = joined.take(winners), keys[winners]
+
+
+class _Sampler:
+    def __init__(self, topics: Topics, owners: Mapping[str, str], rows: int) -> None:
+        self._topics, self._owners = topics, owners
+        self._decoder = Decoder(Registry.from_environment())
+        self.draws: dict[str | None, _Draw] = defaultdict(lambda: _Draw(rows))
+        self.refused: Counter[str] = Counter()
+        self.example = ""
+
+    def add(self, records: list[ConsumerRecord]) -> None:
+        by_vendor = defaultdict(list)
+        for record in records:
+            try:
+                by_vendor[self._vendor(record)].append((record.value, record.headers))
+            except BadRecord as error:
+                self._refuse(error)
+        for vendor, values in by_vendor.items():
+            if vendor is None or vendor in self.draws or len(self.draws) < MAX_VENDORS:
+                for piece in self._decoder.decode_many(values):
+                    if isinstance(piece, Refused):
+                        self._refuse(piece.error)
+                    else:
+                        self._offer(vendor, piece.table)
+
+    def _vendor(self, record: ConsumerRecord) -> str | None:
+        if record.topic == self._topics.trusted:
+            return None
+        return (
+            self._owners.get(record.topic) or self._topics.vendor_of(record.topic) or vendor_name(record.key)
+        )
+
+    def _offer(self, vendor: str | None, table: pa.Table) -> None:
+        try:
+            self.draws[vendor].offer(plain_table(table))
+        except (pa.ArrowException, KeyError) as error:
+            self._refuse(BadRecord("other_types", f"its columns do not fit {vendor}'s earlier ones: {error}"))
+
+    def _refuse(self, error: BadRecord) -> None:
+        self.refused[error.reason] += 1
+        self.example = self.example or error.detail
+
+
+async def sample_topics(
+    connection: Connection, name: str, *, rows: int, own_topics: Mapping[str, str] | None = None
+) -> tuple[dict[str, pa.Table], pa.Table | None]:
+    """Return up to `rows` rows of each vendor, drawn across its retained log, and of the trusted topic.
+
+    `own_topics` gives the existing topic of each vendor that has one.
+    """
+    topics = Topics(name)
+    owners = {topic: vendor for vendor, topic in (own_topics or {}).items()}
+    sampler = _Sampler(topics, owners, rows)
+    partitions = await _partitions(connection, topics, owners)
+    async with connection.consumer() as consumer:
+        try:
+            for partition in partitions:
+                async for records in _stretches(consumer, partition):
+                    sampler.add(records)
+        except RegistryUnavailable as error:
+            raise BrokerError(str(error)) from None
+    problem = f"{sampler.refused.total():,} record(s) could not be used. First: {sampler.example}"
+    tables = {vendor: draw.table for vendor, draw in sampler.draws.items() if len(draw.table)}
+    vendors = {vendor: tables[vendor] for vendor in sorted(filter(None, tables))}
+    if not vendors:
+        raise InputError(
+            f"there are no vendors' rows in {topics.samples} or {topics.vendor_prefix}VENDOR. "
+            + (problem if sampler.refused else "Check the name, or send some with `feedworth publish`.")
+        )
+    if sampler.refused:
+        log.warning("%s", problem)
+    return vendors, tables.get(None)
+
+
+async def _partitions(
+    connection: Connection, topics: Topics, owners: Mapping[str, str]
+) -> list[TopicPartition]:
+    async with connection.admin() as admin:
+        present = await admin.list_topics()
+        if absent := sorted(owners.keys() - set(present)):
+            raise BrokerError(
+                f"{owners[absent[0]]}'s topic {absent[0]} does not exist or is hidden from this user"
+            )
+        named = {topics.samples, topics.trusted, *owners}
+        wanted = [topic for topic in present if topic in named or topic.startswith(topics.vendor_prefix)]
+        described = await admin.describe_topics(wanted) if wanted else []
+    return sorted(
+        TopicPartition(topic["topic"], part["partition"])
+        for topic in described
+        for part in topic["partitions"]
+    )
+
+
+async def _stretches(
+    consumer: AIOKafkaConsumer, partition: TopicPartition
+) -> AsyncIterator[list[ConsumerRecord]]:
+    consumer.assign([partition])
+    first = (await consumer.beginning_offsets([partition]))[partition]
+    end = (await consumer.end_offsets([partition]))[partition]
+    for start, stop in pairwise(first + (end - first) * step // STRETCHES for step in range(STRETCHES + 1)):
+        size = 0
+        async for records in read_span(consumer, partition, start, stop):
+            yield records
+            size += sum(len(record.value or b"") for record in records)
+            if size > STRETCH_BYTES:
+                break
