@@ -1,5 +1,6 @@
 """The hot loop: project rows on the frequencies, take cosine and sine, and sum by group."""
 
+import warnings
 from typing import Protocol
 
 import numpy as np
@@ -34,4 +35,12 @@ def make_engine(weights: NDArray[np.float64], centres: NDArray[np.float32], devi
         from valuation.fold.cpu import CpuEngine
 
         return CpuEngine(weights, centres)
+    if device.type == "cuda":
+        # Triton may be missing, lack a C compiler or not know the card, and says so in many ways.
+        try:
+            from valuation.fold.gpu import GpuEngine
+
+            return GpuEngine(weights, centres, device)
+        except Exception as error:
+            warnings.warn(f"folding with plain torch, which is slower; Triton failed: {error}", stacklevel=2)
     return PlainEngine(weights, centres, device)

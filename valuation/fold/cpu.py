@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from valuation.fold import loops
 from valuation.fold.lanes import LANES
-from valuation.fold.phases import longest_float32_row
+from valuation.fold.phases import GROUP_ROWS, longest_float32_row
 
+PASS_ROWS = 8_192  # Every panel reads the rows again, so they should stay in cache.
 THREAD_ROWS = 512  # A thread takes about as long to start as this many narrow rows take to fold.
 
 
@@ -37,22 +38,32 @@ class CpuEngine:
     def group_sums(self, rows: NDArray[np.float32], groups: NDArray[np.int32], count: int) -> torch.Tensor:
         if rows.shape[1] > self._dimensions or groups.shape[1] != len(rows) or not len(groups):
             raise ValueError(f"cannot fold rows {rows.shape} by groups {groups.shape}")
-        sums = np.zeros((count, 2, self._frequencies))
-        for start in range(0, len(rows), loops.RUN_ROWS):
-            run = slice(start, start + loops.RUN_ROWS)
-            self._fold(_plain(rows[run], np.float32), _plain(groups[:, run], np.int32), sums)
-        return torch.from_numpy(sums.reshape(count, 2 * self._frequencies))
+        return torch.from_numpy(self._sums(rows, groups, count).reshape(count, 2 * self._frequencies))
 
-    def _fold(self, rows: NDArray[np.float32], groups: NDArray[np.int32], sums: NDArray[np.float64]) -> None:
-        arranged = loops.arrange(rows, groups, len(sums), self._longest)
+    def _sums(self, rows: NDArray[np.float32], groups: NDArray[np.int32], count: int) -> NDArray[np.float64]:
+        if len(rows) <= PASS_ROWS:
+            rows, groups = _plain(rows, np.float32), _plain(groups, np.int32)
+            plan = loops.arrange(rows, groups, count, self._longest)
+            if plan.sizes.max(initial=0) <= GROUP_ROWS:
+                return self._fold(rows, groups, plan)
+        half = len(rows) // 2
+        sums = self._sums(rows[:half], groups[:, :half], count)
+        sums += self._sums(rows[half:], groups[:, half:], count)
+        return sums
+
+    def _fold(
+        self, rows: NDArray[np.float32], groups: NDArray[np.int32], plan: loops.Arrangement
+    ) -> NDArray[np.float64]:
+        sums = np.empty((2 * len(plan.sizes), self._frequencies))
         threads = min(torch.get_num_threads(), len(self._panels), 1 + len(rows) // THREAD_ROWS)
         own, *shares = pairwise(len(self._panels) * share // threads for share in range(threads + 1))
-        inputs = rows, groups, arranged, self._panels, self._precise_panels
+        inputs = rows, groups, plan, self._panels, self._precise_panels
         with ThreadPoolExecutor(threads) as pool:
             others = [pool.submit(loops.fold, *inputs, *share, sums) for share in shares]
             loops.fold(*inputs, *own, sums)
             for other in others:
                 other.result()
+        return sums
 
 
 def _plain(array: NDArray[Any], dtype: type) -> NDArray[Any]:

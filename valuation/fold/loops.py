@@ -2,12 +2,9 @@
 
 A matrix is cut into panels of `LANES` columns. One panel stays in cache while the rows pass it six at a
 time; their phases go through sine, cosine and the group sums without leaving the first-level cache.
-
-Phases are in half turns, so that reducing one is an exact subtraction. Sines and cosines are rounded to
-multiples of 1/`UNIT` and summed as integers: what a row adds does not depend on its neighbours.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
@@ -24,23 +21,27 @@ from valuation.fold.lanes import (
     negate_odd,
     store,
 )
+from valuation.fold.phases import COSINE, ROUNDER, SINE, UNIT
 
 TILE_ROWS = 6  # As many running products as the registers hold.
-RUN_ROWS = 4_096  # Rows summed in int32 before they move to float64.
-UNIT = 524_000  # Just under 2³¹/RUN_ROWS. Its rounding, at most 1e-6, is about that of a float32 phase.
-
-# Adding one of these leaves no bits for a fraction: the sum's low bits are the nearest integer.
-ROUNDER = np.float32(1.5 * 2**23)
 ROUNDER_BITS = int(ROUNDER.view(np.int32))
-EVEN_ROUNDER = 1.5 * 2**53  # In float64, and to the nearest even integer.
-
-# Minimax fits on [−½, ½], in powers of r²: sin(πr)/r within 6e-7 of the sine, cos(πr) within 6e-8.
-SINE = tuple(np.float32(UNIT * c) for c in (3.14158202, -5.16714279, 2.541899, -0.554636114))
-COSINE = tuple(np.float32(UNIT * c) for c in (1, -4.93479552, 4.05845134, -1.33209385, 0.220080628))
+EVEN_ROUNDER = 1.5 * 2**53  # As ROUNDER, but for a float64, and to the nearest even integer.
 
 Array = Any  # numba types each array when it compiles.
 compiled = njit(cache=True, nogil=True, error_model="numpy")
 inlined = njit(forceinline=True, error_model="numpy")
+
+
+class Arrangement(NamedTuple):
+    """The order in which to fold rows."""
+
+    near: Array
+    """The rows for float32, in runs that share all groups but the first."""
+    ends: Array
+    """Whether each of them ends its run."""
+    far: Array
+    sizes: Array
+    """The rows in each group."""
 
 
 @inlined
@@ -79,8 +80,8 @@ def _project_precisely(rows: Array, row: int, panel: Array) -> Any:
 
 
 @inlined
-def _add(phases: Any, groups: Array, row: int, totals: Array) -> None:
-    """Add one row's cosines and sines, each with `ROUNDER_BITS` on top, to the totals of its groups."""
+def _cosine_and_sine(phases: Any) -> tuple[Any, Any]:
+    """Return both as integers, each with `ROUNDER_BITS` added."""
     rounded = phases + ROUNDER
     rest, half_turns = phases - (rounded - ROUNDER), bits(rounded)
     square = rest * rest
@@ -88,11 +89,14 @@ def _add(phases: Any, groups: Array, row: int, totals: Array) -> None:
     sine = multiply_add(negate_odd(rest, half_turns), multiply_add(square, sine, SINE[0]), ROUNDER)
     cosine = multiply_add(square, multiply_add(square, COSINE[4], COSINE[3]), COSINE[2])
     cosine = multiply_add(square, multiply_add(square, cosine, COSINE[1]), COSINE[0])
-    cosine = negate_odd(cosine, half_turns) + ROUNDER
-    for way in range(groups.shape[0]):
-        at = element(groups, way * groups.shape[1] + row) * 2 * LANES
-        store(totals, at, load(totals, at) + bits(cosine))
-        store(totals, at + LANES, load(totals, at + LANES) + bits(sine))
+    return bits(negate_odd(cosine, half_turns) + ROUNDER), bits(sine)
+
+
+@inlined
+def _add(totals: Array, group: int, cosine: Any, sine: Any) -> None:
+    at = group * 2 * LANES
+    store(totals, at, load(totals, at) + cosine)
+    store(totals, at + LANES, load(totals, at + LANES) + sine)
 
 
 @inlined
@@ -101,29 +105,6 @@ def _aligned(size: int, dtype: Any) -> Array:
     spare = np.empty(size + 16, dtype)
     start = -np.intp(spare.ctypes.data) % 64 // 4
     return spare[start : start + size]
-
-
-@compiled
-def arrange(rows: Array, groups: Array, count: int, longest: float) -> tuple[Array, Array, Array]:
-    """Return the rows no longer than `longest`, the others, and each group's size.
-
-    The first are sorted by their last group, whose totals then stay in cache.
-    """
-    sizes, starts = np.zeros(count, np.int64), np.zeros(count + 2, np.int64)
-    keys = np.empty(len(rows), np.int64)
-    for row in range(len(rows)):
-        for way in range(len(groups)):
-            if not 0 <= groups[way, row] < count:
-                raise IndexError("a row's group is out of range")
-            sizes[groups[way, row]] += 1
-        keys[row] = groups[-1, row] if _squared_length(rows, row) <= longest**2 else count
-        starts[keys[row] + 1] += 1
-    starts = np.cumsum(starts)
-    near, order = starts[count], np.empty(len(rows), np.int64)
-    for row, key in enumerate(keys):
-        order[starts[key]] = row
-        starts[key] += 1
-    return order[:near], order[near:], sizes
 
 
 @njit(forceinline=True, fastmath={"reassoc", "contract"})
@@ -135,37 +116,80 @@ def _squared_length(rows: Array, row: int) -> float:
 
 
 @compiled
+def arrange(rows: Array, groups: Array, count: int, longest: float) -> Arrangement:
+    """Plan a fold. Rows longer than `longest` are set apart, for float64."""
+    ways, length = groups.shape
+    sizes = np.zeros(count, np.int64)
+    near, far, split = np.empty(length, np.int64), np.empty(length, np.int64), 0
+    for row in range(length):
+        for way in range(ways):
+            if not 0 <= groups[way, row] < count:
+                raise IndexError("a row's group is out of range")
+            sizes[groups[way, row]] += 1
+        near[split] = far[row - split] = row
+        split += _squared_length(rows, row) <= longest**2
+    near, ends = near[:split], np.zeros(split, np.bool_)
+    for way in range(1, ways):  # A radix sort, with one group for each digit.
+        starts, unsorted = np.zeros(count + 1, np.int64), near.copy()
+        for row in unsorted:
+            starts[groups[way, row] + 1] += 1
+        for group in range(count):
+            starts[group + 1] += starts[group]
+        for row in unsorted:
+            near[starts[groups[way, row]]] = row
+            starts[groups[way, row]] += 1
+    for way in range(1, ways):
+        for at in range(split):
+            ends[at] |= at + 1 == split or groups[way, near[at]] != groups[way, near[at + 1]]
+    return Arrangement(near, ends, far[: length - split], sizes)
+
+
+@inlined
+def _sum_near(
+    rows: Array, groups: Array, plan: Arrangement, panel: Array, phases: Array, totals: Array
+) -> None:
+    """Stores are the bottleneck, so a run of rows reaches its shared groups as one sum."""
+    near, ends, length = plan.near, plan.ends, len(rows)
+    run_cosine = run_sine = full(np.int32(0))
+    for start in range(0, len(near), TILE_ROWS):
+        _project(rows, near, start, rows.shape[1], panel, phases)
+        for at in range(start, min(start + TILE_ROWS, len(near))):
+            row = element(near, at)
+            cosine, sine = _cosine_and_sine(load(phases, (at - start) * LANES))
+            _add(totals, element(groups, row), cosine, sine)
+            run_cosine, run_sine = run_cosine + cosine, run_sine + sine
+            if element(ends, at):
+                for way in range(1, len(groups)):
+                    _add(totals, element(groups, way * length + row), run_cosine, run_sine)
+                run_cosine = run_sine = full(np.int32(0))
+
+
+@compiled
 def fold(
     rows: Array,
     groups: Array,
-    arranged: tuple[Array, Array, Array],
+    plan: Arrangement,
     panels: Array,
     precise_panels: Array,
     first: int,
     last: int,
     sums: Array,
 ) -> None:
-    """Add at most `RUN_ROWS` rows to `sums`, of shape (groups, 2, F), for the panels `first` to `last`."""
-    near, far, sizes = arranged
-    frequencies = sums.shape[2]
+    """Fill the columns of `sums`, of shape (2·groups, F), that belong to the panels `first` to `last`."""
+    halves, frequencies = sums.shape
     scale = 1 / (UNIT * np.sqrt(frequencies))
-    phases, totals = _aligned(TILE_ROWS * LANES, np.float32), _aligned(len(sizes) * 2 * LANES, np.int32)
+    phases, totals = _aligned(TILE_ROWS * LANES, np.float32), _aligned(halves * LANES, np.int32)
     for index in range(first, last):
-        panel, precise_panel = panels[index], precise_panels[index]
-        for group in range(2 * len(sizes)):
-            store(totals, group * LANES, full(np.int32(-sizes[group // 2] * ROUNDER_BITS)))
-        for at in range(0, len(near), TILE_ROWS):
-            _project(rows, near, at, rows.shape[1], panel, phases)
-            for place in range(min(TILE_ROWS, len(near) - at)):
-                _add(load(phases, place * LANES), groups, element(near, at + place), totals)
-        for row in far:
-            _add(_project_precisely(rows, row, precise_panel), groups, row, totals)
-        flat = sums.reshape(-1)
-        for half in range(2 * len(sizes)):
-            if sizes[half // 2]:
-                start = np.uintp(half * frequencies + index * LANES)
-                for lane in range(np.uintp(min(LANES, frequencies - index * LANES))):
-                    flat[start + lane] += element(totals, half * LANES + np.intp(lane)) * scale
+        for half in range(halves):
+            store(totals, half * LANES, full(np.int32(-plan.sizes[half // 2] * ROUNDER_BITS)))
+        _sum_near(rows, groups, plan, panels[index], phases, totals)
+        for row in plan.far:
+            cosine, sine = _cosine_and_sine(_project_precisely(rows, row, precise_panels[index]))
+            for way in range(len(groups)):
+                _add(totals, groups[way, row], cosine, sine)
+        for half in range(halves):
+            for lane in range(min(LANES, frequencies - index * LANES)):
+                sums[half, np.uintp(index * LANES + lane)] = element(totals, half * LANES + lane) * scale
 
 
 @compiled

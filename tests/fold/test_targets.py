@@ -1,0 +1,72 @@
+"""The fused engines on hardware that the test machine need not have."""
+
+import os
+import platform
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import valuation.fold
+
+CONTRACT = Path(__file__).with_name("test_engines.py")
+needs_triton = pytest.mark.skipif(sys.platform != "linux", reason="Triton is published for Linux only")
+
+
+def run_contract(*options, **environment):
+    """Both compilers read their settings once, when they are imported."""
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", CONTRACT, *options]
+    done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+@needs_triton
+def test_the_triton_kernel_keeps_the_contract_under_the_interpreter():
+    run_contract(TRITON_INTERPRET="1")
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86 processor")
+def test_narrow_vectors_keep_the_contract(tmp_path):
+    run_contract("-k", "numba", NUMBA_CPU_NAME="generic", NUMBA_CACHE_DIR=str(tmp_path))
+
+
+@needs_triton
+@pytest.mark.parametrize("capability", [80, 90])
+def test_the_triton_kernel_compiles_for_tensor_cores_without_spilling(capability, tmp_path, monkeypatch):
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
+    import triton
+    from triton.backends.compiler import GPUTarget
+
+    from valuation.fold import triton_kernel
+
+    kinds = ["*fp32", "*i32", "*fp16", "*fp16", "*fp64", *["i32"] * 5, "fp32", "fp32", "constexpr"]
+    signature = dict(zip(triton_kernel.fold.arg_names, kinds, strict=True))
+    # What a launch finds out by itself: the arrays, `frequencies` and `padded` are multiples of 16.
+    aligned = {(index,): [["tt.divisibility", 16]] for index in (0, 1, 2, 3, 4, 8, 9)}
+    source = triton.compiler.ASTSource(triton_kernel.fold, signature, {"WAYS": 3}, aligned)
+    built = triton.compile(source, GPUTarget("cuda", capability, 32), triton_kernel.OPTIONS)
+    assert f".target sm_{capability}" in built.asm["ptx"]
+    assert ("wgmma" if capability == 90 else "mma.sync") in built.asm["ptx"]
+    assert "tf32" not in built.asm["ptx"]
+    (tmp_path / "fold.cubin").write_bytes(built.asm["cubin"])
+    command = [triton.knobs.nvidia.cuobjdump.path, "--dump-resource-usage", tmp_path / "fold.cubin"]
+    assert "STACK:0 " in subprocess.check_output(command, text=True)
+
+
+@needs_triton
+def test_the_gpu_path_needs_only_torch_numpy_and_triton():
+    code = "import sys; sys.modules.update(numba=None, pydantic=None, pyarrow=None); import benchmarks.gpu"
+    subprocess.run([sys.executable, "-c", code], cwd=CONTRACT.parents[2], check=True)
+
+
+def test_a_card_without_triton_gets_plain_torch_and_a_warning(monkeypatch):
+    monkeypatch.setitem(sys.modules, "valuation.fold.gpu", None)
+    monkeypatch.setattr(valuation.fold, "PlainEngine", lambda *_: "plain")
+    with pytest.warns(UserWarning, match="Triton failed"):
+        engine = valuation.fold.make_engine(
+            np.ones((1, 1)), np.ones((1, 1), np.float32), torch.device("cuda")
+        )
+    assert engine == "plain"
