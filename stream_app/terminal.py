@@ -15,7 +15,7 @@ from rich.table import Table
 from rich.text import Text
 
 from valuation.messages import Alert, Comparison, Valuation, VendorValue
-from valuation.tabular import Cells, neighbours, to_cells
+from valuation.tabular import Cells, accused, neighbours, to_cells
 
 SEVERITY_STYLES = {"info": "cyan", "warning": "yellow", "critical": "red"}
 COLUMN_GAP = 2
@@ -82,10 +82,10 @@ def _table(columns: list[Cells], valuation: Valuation, width: int) -> Table:
             overflow="fold",
             max_width=max(width - figures, MIN_NAME_WIDTH) if column.title == "Vendor" else None,
         )
-    accused = {alert.vendor for alert in valuation.firing if alert.severity != "info"}
+    flagged = accused(valuation)
     for index, entry in enumerate(valuation.vendors):
         leads = entry.rank == 1 and valuation.settled
-        style = "red" if entry.vendor in accused else "green" if leads else ""
+        style = "red" if entry.vendor in flagged else "green" if leads else ""
         table.add_row(*(plain(column.texts[index]) for column in columns), style=style)
     return table
 

@@ -12,6 +12,8 @@ FIELDS = (
     "fresh_rows", "status", "recent", "common", "conditional", "price", "beaten_on_price_by", "gamma",
     "kappa", "first_time", "last_time", "explanation",
 )  # fmt: skip
+# The range of ranks, named as on /metrics.
+RENAMED = {"best_rank": "rank_highest", "worst_rank": "rank_lowest"}
 NEXT_FIELDS = ("gap", "margin", "decided", "rows_needed")
 ABSENT = "-"
 
@@ -32,10 +34,15 @@ def neighbours(valuation: Valuation) -> dict[str, Comparison]:
     return {key[0]: pairs[key] for key in pairwise(names) if key in pairs}
 
 
+def accused(valuation: Valuation) -> list[str]:
+    """Return the vendors with a warning or a critical alert firing."""
+    return sorted({alert.vendor for alert in valuation.firing if alert.vendor and alert.severity != "info"})
+
+
 def field_names() -> list[str]:
     """Return the keys of `to_records`, which are the same for every valuation."""
     return [
-        *FIELDS,
+        *(RENAMED.get(name, name) for name in FIELDS),
         *(f"next_{name}" for name in NEXT_FIELDS),
         *(f"value_{reference}" for reference in get_args(Reference)),
         "rejected",
@@ -64,7 +71,7 @@ def to_frame(valuation: Valuation) -> Any:
     import pandas as pd
 
     frame = pd.DataFrame(to_records(valuation), columns=field_names())
-    counts = ("rank", "best_rank", "worst_rank", "fresh_rows", "next_rows_needed")
+    counts = ("rank", *RENAMED.values(), "fresh_rows", "next_rows_needed")
     return frame.astype({**dict.fromkeys(counts, "Int64"), "next_decided": "boolean"})
 
 

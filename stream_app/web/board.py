@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from typing import Literal
 
 from valuation.messages import Alert, Frozen, Valuation
+from valuation.tabular import accused
 
 # Enough for a smooth line. When full, every other point is dropped, so the whole run stays in view.
 MAX_POINTS = 160
@@ -26,6 +27,8 @@ class Point(Frozen):
     """All vendors' rows."""
     vendors: dict[str, tuple[float, float | None, float | None]]
     """`estimate`, `low` and `high`."""
+    accused: list[str]
+    """The vendors with a warning or a critical alert firing."""
 
     @classmethod
     def of(cls, valuation: Valuation) -> "Point":
@@ -40,6 +43,7 @@ class Point(Frozen):
                 for entry in valuation.vendors[:MAX_CHARTED_VENDORS]
                 if entry.estimate is not None
             },
+            accused=accused(valuation),
         )
 
 

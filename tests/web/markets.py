@@ -120,6 +120,6 @@ def played(vendors: list[str] = NAMES, *, steps: int = 30, board: Board | None =
     """Return a board that has seen the market grow, with an alert firing on its last vendor."""
     board, firing = board or Board(), alert(vendors[-1])
     for step in range(1, steps + 1):
-        board.publish(market(vendors, step=step, firing=[firing], **changes))
+        board.publish(market(vendors, step=step, firing=[firing][: step > steps * 2 / 3], **changes))
     board.record(firing)
     return board

@@ -1,0 +1,81 @@
+// The ranking: one row a vendor, each with its interval drawn on a shared axis.
+
+// A longer list starts folded, so that the pictures below it stay within reach.
+const FOLDED_ROWS = 12;
+const OPTIONAL_COLUMNS = [
+  ["recent", "Recent", "The estimate over the latest panes"],
+  ["common", "Same period", "The estimate over the period that all vendors cover"],
+  ["conditional", "Conditional", "How well a learner trained on its rows predicts the label"],
+  ["price", "Price", null],
+];
+
+function leaderboardCard(view) {
+  const { valuation, ui } = view;
+  const long = valuation.vendors.length > FOLDED_ROWS;
+  const matches = valuation.vendors.filter((entry) => entry.vendor.toLowerCase().includes(ui.filter.toLowerCase()));
+  const shown = matches.filter((entry, index) => ui.showAll || index < FOLDED_ROWS || entry.vendor === ui.selected);
+  const optional = OPTIONAL_COLUMNS.filter(([field]) => shown.some((entry) => entry[field] != null));
+  const lowest = Math.min(0, ...shown.map((entry) => entry.low ?? entry.estimate ?? 0));
+  const axis = { x: scale([lowest || -1, 0], [3, 97]), ticks: ticks([lowest, 0], view.narrow ? 3 : 6) };
+  const caption = `Nearer 0 is closer to the reference. Bars are ${percent(valuation.confidence)} intervals that hold however often you look. Choose a vendor to see why it stands where it does.`;
+  const head = h("tr",
+    h("th.rank", { scope: "col" }, "Rank"),
+    h("th", { scope: "col" }, "Vendor"),
+    h("th.plot", { scope: "col", "aria-label": "Interval" }, svg("svg", { height: 14, "aria-hidden": "true" },
+      axis.ticks.map((tick) => svg("text.middle", { x: `${axis.x(tick)}%`, y: 11 }, tickText(tick))))),
+    h("th.figure", { scope: "col" }, "Estimate"),
+    h("th.figure.wide", { scope: "col", title: "Its MMD to the reference, and that of a perfect vendor with as many rows" }, "Distance"),
+    optional.map(([, name, title]) => h("th.figure.wide", { scope: "col", title }, name)),
+    h("th.figure.wide", { scope: "col" }, "Rows"));
+  const rows = shown.map((entry) => [
+    leaderboardRow(entry, view, axis, optional),
+    entry.vendor === ui.selected
+      && h("tr.opened", h("td", { colspan: head.children.length }, vendorDetails(entry, view))),
+  ]);
+  return card("leaderboard", "Leaderboard", caption,
+    long && h("input", { type: "search", placeholder: "Find a vendor", "aria-label": "Find a vendor" }),
+    h("div.scroll", h("table.board", h("thead", head), h("tbody", rows))),
+    !shown.length && h("p.empty", "No vendor has that name."),
+    matches.length > FOLDED_ROWS && h("button.more", { "data-action": "showAll" },
+      ui.showAll ? `Show the first ${FOLDED_ROWS}` : `Show all ${count(matches.length)}`));
+}
+
+function leaderboardRow(entry, view, axis, optional) {
+  const { figure } = view;
+  const chosen = entry.vendor === view.ui.selected;
+  const range = entry.best_rank !== entry.worst_rank && `${entry.best_rank}–${entry.worst_rank}`;
+  return h("tr.vendor", { class: `${view.colour(entry.vendor)}${chosen ? " chosen" : ""}`, "data-vendor": entry.vendor },
+    h("td.rank", h("b", entry.rank ?? ABSENT), range && h("small", { title: "The ranks it may still hold" }, range)),
+    h("th.who", { scope: "row" },
+      h("button.name", { "aria-expanded": String(chosen), "data-key": `row ${entry.vendor}` }, h("i.swatch"), h("bdi", entry.vendor)),
+      badges(entry, view.valuation),
+      entry.watch && h("small", watchText(entry.watch))),
+    h("td.plot", intervalBar(entry, axis)),
+    h("td.figure", h("b", figure(entry.estimate)),
+      entry.low != null && h("small", `${figure(entry.low)} to ${figure(entry.high)}`)),
+    h("td.figure.wide", figure(entry.value == null ? null : -entry.value),
+      entry.ideal != null && h("small", `ideal ${figure(-entry.ideal)}`)),
+    optional.map(([field]) => h("td.figure.wide", field === "price" && entry.price != null ? count(entry.price) : figure(entry[field]))),
+    h("td.figure.wide", count(entry.rows), !view.live && period(entry) && h("small", period(entry))));
+}
+
+function intervalBar({ estimate, low, high }, { x, ticks: marks }) {
+  const at = (figure) => `${x(Math.min(figure, 0))}%`;
+  return svg("svg", { height: 52, "aria-hidden": "true" },
+    marks.map((tick) => svg("line", { class: tick ? "grid" : "zero", x1: at(tick), x2: at(tick), y1: 0, y2: 52 })),
+    low != null && svg("line.interval", { x1: at(low), x2: at(high), y1: 26, y2: 26 }),
+    estimate != null && svg("circle.dot", { cx: at(estimate), cy: 26, r: 5.5 }));
+}
+
+function badges({ vendor, status, rejections }, valuation) {
+  const untrusted = valuation.reference !== "trusted";
+  const rejected = rejections.reduce((sum, rejection) => sum + rejection.count, 0);
+  return [
+    valuation.firing.filter((alert) => alert.vendor === vendor)
+      .map((alert) => h("span.badge", { class: alertTone(alert) }, ALERT_TITLES[alert.kind])),
+    status !== "valued" && h("span.badge.warn", status === "too_few_rows" ? "Too few rows" : "Schema mismatch"),
+    untrusted && valuation.most_typical === vendor && h("span.badge", "Most typical"),
+    untrusted && valuation.cleanest === vendor && h("span.badge.good", "Cleanest"),
+    rejected > 0 && h("span.badge", `${brief(rejected)} rejected`),
+  ];
+}
