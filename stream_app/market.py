@@ -7,17 +7,16 @@ from pathlib import Path
 from typing import Annotated, Any, Final, Literal, TypeVar
 
 import tomli_w
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, model_validator
 
 from valuation.encoding.schema import column_key
-from valuation.errors import InputError
+from valuation.errors import InputError, validated
 from valuation.kernel.calibration import Calibration
 from valuation.messages import Frozen
 from valuation.policy import Policy
 
 FORMAT_VERSION: Final = 1
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$"  # It starts topic names, whose parts a dot separates.
-MAX_FAULTS_SHOWN = 5  # One slip in a repeated table would otherwise fill the screen.
 PREAMBLE = """\
 # A feedworth market. Keep it from vendors: whoever knows the seed can craft rows that score well.
 # [policy] and [vendors.NAME] may be edited at any time.
@@ -35,9 +34,9 @@ class VendorSettings(Frozen):
 
     topic: str | None = Field(default=None, pattern=r"^[A-Za-z0-9._-]{1,249}$")
     """A topic that the vendor already writes to."""
-    rename: dict[str, str] = {}
+    rename: dict[str, str] = Field(default_factory=dict)
     """The market's name for each of the vendor's own column names."""
-    units: dict[str, Annotated[float, Field(gt=0)]] = {}
+    units: dict[str, Annotated[float, Field(gt=0)]] = Field(default_factory=dict)
     """What to multiply a column by, under the market's name for it."""
     price: NonNegativeFloat | None = None
 
@@ -50,7 +49,7 @@ class Market(Frozen):
     format_version: Literal[1] = FORMAT_VERSION
     name: str = Field(pattern=NAME_PATTERN)
     policy: Policy = Policy()
-    vendors: dict[str, VendorSettings] = {}
+    vendors: dict[str, VendorSettings] = Field(default_factory=dict)
     calibration: Calibration = Field(repr=False)
 
     @model_validator(mode="after")
@@ -137,13 +136,9 @@ def check_name(name: str) -> str:
 def validate(model: type[Model], fields: Any, origin: str) -> Model:
     """Build `model`, or raise an `InputError` that lists the fields at fault without their values."""
     try:
-        return model.model_validate(fields)
-    except ValidationError as error:
-        faults = [
-            ": ".join(filter(None, [".".join(map(str, fault["loc"])), fault["msg"]]))
-            for fault in error.errors()[:MAX_FAULTS_SHOWN]
-        ]
-        raise InputError(f"{origin}: {'; '.join(faults).replace('Value error, ', '')}") from None
+        return validated(model.model_validate, fields)
+    except InputError as error:
+        raise InputError(f"{origin}: {error}") from None
 
 
 def _read_toml(path: Path) -> dict[str, Any]:

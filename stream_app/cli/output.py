@@ -1,11 +1,15 @@
 """Where commands write: results to standard output, and remarks and progress to standard error."""
 
 import re
+from collections.abc import Iterator
 
+import pyarrow as pa
 import typer
 from pydantic import BaseModel
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+from stream_app.files import Source
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
@@ -39,3 +43,12 @@ def progress() -> Progress:
         redirect_stdout=False,
         disable=not console.is_terminal,
     )
+
+
+def tracked(source: Source, bars: Progress) -> Iterator[pa.Table]:
+    """Yield a source's batches under a bar of their own."""
+    task = bars.add_task(printable(f"Reading {source.vendor}"), total=source.rows)
+    for table in source.batches():
+        yield table
+        bars.update(task, advance=table.num_rows, total=source.rows)
+    bars.remove_task(task)

@@ -1,4 +1,7 @@
-"""Rewrite dates into ISO 8601, without guessing whether the day or the month comes first."""
+"""Rewrite dates into ISO 8601, without guessing whether the day or the month comes first.
+
+Dates with the year first pass unchanged, since the encoder reads them.
+"""
 
 from datetime import datetime
 
@@ -12,12 +15,12 @@ _ORDERS = {
     "mdy": ("%m/%d/%Y", "%m-%d-%Y", "%m/%d/%y"),
 }
 _UNAMBIGUOUS = (
-    *("%d.%m.%Y", "%Y/%m/%d", "%Y.%m.%d"),
+    "%d.%m.%Y",
     *("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y"),
 )
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %H:%M:%S%z", " %I:%M %p", " %I:%M:%S %p")
 _DATE = (
-    r"^(\d{1,2}[-/]\d{1,2}[-/]\d{2,4}|\d{1,2}\.\d{1,2}\.\d{4}|\d{4}[/.]\d{1,2}[/.]\d{1,2}"
+    r"^(\d{1,2}[-/]\d{1,2}[-/]\d{2,4}|\d{1,2}\.\d{1,2}\.\d{4}"
     r"|\d{1,2}[- ][A-Za-z]{3,9}[- ]\d{2,4}|[A-Za-z]{3,9} \d{1,2},? \d{4})( \d{1,2}:.*)?$"
 )
 _PARTS = r"^(?P<first>\d{1,2})[-/](?P<second>\d{1,2})[-/]"

@@ -1,7 +1,6 @@
 """CSV and TSV. Arrow splits them into text cells, so one odd cell never changes how a column is read."""
 
 import csv
-import io
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
@@ -40,10 +39,6 @@ class DelimitedFile(Grid):
         # Semicolons come from places that write 1.234 for a thousand and more.
         speller = Speller(self.conventions, self.warn, points_group_digits=self._separator == ";")
         yield from self._tidy(tables, speller)
-
-    def _open_text(self) -> io.TextIOWrapper:
-        codec = self.conventions.codec
-        return io.TextIOWrapper(self._open(), "utf-8-sig" if codec == "utf-8" else codec, newline="")
 
     def _split(self, skip: int, width: int, names: dict[int, str]) -> Iterator[pa.Table]:
         places = [str(place) for place in names]

@@ -41,7 +41,7 @@ class Grid(Source):
         if above := [" ".join(filter(None, row)) for row in head[:at] if any(row)]:
             self.warn(f"passed over {len(above)} line(s) above the header. First: {excerpt(above[0])}")
         used = sorted(place for place in set().union(*filled[at:]) if place < len(header))
-        names = {place: header[place] or f"column {place + 1}" for place in used}
+        names = {place: header[place] or f"Unnamed: {place}" for place in used}
         _check_distinct(list(names.values()))
         return at, names
 

@@ -1,14 +1,13 @@
-"""JSON Lines: one object a line."""
+"""JSON Lines. Each line is decoded as a record on a topic would be."""
 
-import io
-import json
 from collections.abc import Iterator
-from typing import Any
+from itertools import groupby
 
-import orjson
 import pyarrow as pa
 
+from stream_app.files.draw import nested_columns, stack
 from stream_app.files.source import BATCH_BYTES, Source, excerpt
+from stream_app.wire.decode import Decoder, Refused
 from valuation.errors import InputError
 
 TEXT_BYTES = BATCH_BYTES // 2  # Parsed, the lines take many times their length.
@@ -18,37 +17,22 @@ class JsonLinesFile(Source):
     """A file whose lines are rows. Keys may come in any order, and an absent one is a missing cell."""
 
     def _read(self) -> Iterator[pa.Table]:
-        codec = self.conventions.codec
-        number = 0
-        with io.TextIOWrapper(self._open(), "utf-8-sig" if codec == "utf-8" else codec) as text:
+        done = 0
+        with self._open_text() as text:
             while lines := text.readlines(TEXT_BYTES):
-                rows = []
-                for line in map(str.strip, lines):
-                    number += 1
-                    if isinstance(row := _parse(line), dict):
-                        rows.append(row)
-                    elif line:
-                        self._skip(f"line {number}, {excerpt(line)}, is not a JSON object.")
-                if number == len(lines) and self.unreadable > len(rows):
-                    raise InputError(f"{self.unreadable_example} Write one object on each line.")
-                names = dict.fromkeys(name for row in rows for name in row)
-                yield pa.table({name: _column([row.get(name) for row in rows]) for name in names})
+                tables = list(self._decode(lines, done))
+                if not done and self.unreadable > sum(map(len, tables)):
+                    raise InputError(f"{self.unreadable_example} Write one JSON object on each line.")
+                done += len(lines)
+                # A word in place of a vector keeps a table of its own, so that it costs one row only.
+                for _, alike in groupby(tables, nested_columns):
+                    yield stack(list(alike))
 
-
-def _parse(line: str) -> Any:
-    try:
-        return orjson.loads(line)
-    except orjson.JSONDecodeError:
-        try:
-            return json.loads(line)  # Python writes NaN for a missing number, and only Python reads it.
-        except (ValueError, RecursionError):
-            return None
-
-
-def _column(cells: list[Any]) -> pa.Array:
-    try:
-        return pa.array(cells)
-    except (pa.ArrowException, OverflowError):
-        return pa.array(
-            [cell if cell is None or isinstance(cell, str) else json.dumps(cell) for cell in cells]
-        )
+    def _decode(self, lines: list[str], done: int) -> Iterator[pa.Table]:
+        filled = [(number, line.strip()) for number, line in enumerate(lines, done + 1) if line.strip()]
+        for outcome in Decoder().decode_many((line.encode(), None) for _, line in filled):
+            if isinstance(outcome, Refused):
+                number, line = filled[outcome.first]
+                self._skip(f"line {number}, {excerpt(line)}: {outcome.error}.")
+            else:
+                yield outcome.table

@@ -1,16 +1,17 @@
 """What every file format offers: its rows in batches, and a sample drawn across all of them."""
 
 import codecs
+import io
 import logging
-import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 
+from stream_app.files.draw import Draw, stack  # noqa: F401
 from valuation.errors import InputError
+from valuation.messages import Rejection
 
 BATCH_BYTES = 8 << 20  # Large enough to hide the cost of a call, and small beside any machine's memory.
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
@@ -88,27 +89,25 @@ class Source:
                 f"{self.path} is not {self.conventions.codec} text. Save it as UTF-8, or name its encoding: "
                 "Excel's are --encoding cp1252 for CSV and --encoding utf-16 for Unicode text."
             ) from None
-        except (pa.ArrowException, OSError, EOFError, zipfile.BadZipFile) as error:
+        except (pa.ArrowException, OSError) as error:
             raise InputError(f"cannot read {self.path}: {str(error).splitlines()[0]}") from None
         self.rows = rows
         if self.unreadable:
             self.warn(f"left out {self.unreadable:,} unreadable line(s). First: {self.unreadable_example}")
 
     def sample(self, rows: int, seed: int = 0) -> pa.Table:
-        """Draw up to `rows` rows evenly from the whole file, and return them in file order.
-
-        Each row gets a random key by its position and the smallest keys win, so neither the format nor
-        the size of a batch changes the draw.
-        """
-        random = np.random.default_rng(seed)
-        kept, keys = pa.table({}), np.empty(0)
+        """Draw up to `rows` rows evenly from the whole file, and return them in file order."""
+        draw = Draw(rows, seed)
         for table in self.batches():
-            fresh = random.random(table.num_rows)
-            entrants = _smallest(fresh, rows)
-            keys = np.concatenate([keys, fresh[entrants]])
-            winners = _smallest(keys, rows)
-            kept, keys = stack([kept, table.take(entrants)]).take(winners), keys[winners]
-        return kept
+            draw.offer(table)
+        return draw.table
+
+    @property
+    def rejections(self) -> list[Rejection]:
+        """The unreadable lines, as a valuation reports them."""
+        if not self.unreadable:
+            return []
+        return [Rejection(reason="unreadable_line", count=self.unreadable, example=self.unreadable_example)]
 
     def warn(self, text: str) -> None:
         """Tell the user something about the file, once however often it is read."""
@@ -127,21 +126,6 @@ class Source:
     def _open(self) -> pa.NativeFile:
         return pa.input_stream(self.path.open("rb"), compression=split_name(self.path)[2])
 
-
-def stack(tables: Sequence[pa.Table]) -> pa.Table:
-    """Join batches whose columns may differ. Where their types cannot be reconciled, cells become text."""
-    try:
-        return pa.concat_tables(tables, promote_options="permissive")
-    except (pa.ArrowTypeError, pa.ArrowInvalid):
-        return pa.concat_tables([_as_text(table) for table in tables], promote_options="permissive")
-
-
-def _as_text(table: pa.Table) -> pa.Table:
-    fields = [
-        field if pa.types.is_nested(field.type) else field.with_type(pa.string()) for field in table.schema
-    ]
-    return table.cast(pa.schema(fields))
-
-
-def _smallest(keys: np.ndarray, count: int) -> np.ndarray:
-    return np.sort(np.argsort(keys)[:count])
+    def _open_text(self) -> io.TextIOWrapper:
+        codec = self.conventions.codec
+        return io.TextIOWrapper(self._open(), "utf-8-sig" if codec == "utf-8" else codec, newline="")

@@ -1,0 +1,62 @@
+"""Join batches, and draw a sample across them in bounded memory."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+
+class Draw:
+    """An even sample of the rows offered so far, in their order.
+
+    Each row gets a random key by its position and the smallest keys win, so neither the format nor the
+    size of a batch changes the draw.
+    """
+
+    def __init__(self, rows: int, seed: int = 0) -> None:
+        self.table = pa.table({})
+        self._rows = rows
+        self._keys = np.empty(0)
+        self._random = np.random.default_rng(seed)
+
+    def offer(self, table: pa.Table) -> None:
+        """Consider the next rows."""
+        fresh = self._random.random(table.num_rows)
+        entrants = self._smallest(fresh)
+        keys = np.concatenate([self._keys, fresh[entrants]])
+        winners = self._smallest(keys)
+        self.table, self._keys = stack([self.table, table.take(entrants)]).take(winners), keys[winners]
+
+    def _smallest(self, keys: np.ndarray) -> np.ndarray:
+        return np.sort(np.argsort(keys)[: self._rows])
+
+
+def nested_columns(table: pa.Table) -> set[str]:
+    """Return the names of the columns that hold lists."""
+    return {field.name for field in table.schema if pa.types.is_nested(field.type)}
+
+
+def stack(tables: Sequence[pa.Table]) -> pa.Table:
+    """Join batches whose columns may differ.
+
+    A column with cells of several types becomes text, or if some are lists, keeps only those.
+    """
+    types = defaultdict(set)
+    for schema in {table.schema for table in tables}:
+        for field in schema:
+            types[field.name].add(field.type)
+    mixed = {name for name, found in types.items() if len(found) > 1}
+    if mixed:
+        lists = mixed & set().union(*map(nested_columns, tables))
+        tables = [_reconciled(table, mixed - lists, lists) for table in tables]
+    return pa.concat_tables(tables, promote_options="permissive")
+
+
+def _reconciled(table: pa.Table, texts: set[str], lists: set[str]) -> pa.Table:
+    for place, field in enumerate(table.schema):
+        if field.name in texts:
+            table = table.set_column(place, field.name, table[place].cast(pa.string()))
+        elif field.name in lists and not pa.types.is_nested(field.type):
+            table = table.set_column(place, field.name, pa.nulls(table.num_rows))
+    return table
