@@ -1,4 +1,4 @@
-"""The `feedworth` command. Its modules import torch inside the commands that need it, so help is quick."""
+"""The `feedworth` command. Its modules import torch and Arrow inside their commands, so help is quick."""
 
 from importlib import import_module
 from importlib.metadata import version

@@ -1,11 +1,13 @@
 """From files and options to a market and its sources: the one way in for `rank`, `init` and `replay`."""
 
+import asyncio
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from stream_app.cli.options import CalibrationOptions, PolicyOptions, Settings
@@ -13,12 +15,14 @@ from stream_app.cli.output import progress, say
 from stream_app.files import Source, open_source
 from stream_app.intake import adapt
 from stream_app.market import Market, load_market, load_vendors, validate
+from valuation.encoding.encoder import Encoder
 from valuation.encoding.schema import Schema
 from valuation.errors import InputError
 from valuation.kernel.calibration import SAMPLE_ROWS, calibrate
 from valuation.policy import Policy
 
 FILES_MARKET = "files"  # The name of a market that lasts for one command.
+DAY_NUMBERS = (25_000, 60_000)  # The years 1968 to 2064, as spreadsheets count days.
 _SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3_600, "d": 86_400, "w": 604_800}
 
 
@@ -71,9 +75,26 @@ def calibrate_market(
     }
     calibration = calibrate(adapted, **{"seed": seed} | arguments)
     _say_left_out(calibration.layout)
+    _notice_day_numbers(calibration.layout, adapted)
     policy = _override(Policy(), settings.policy)
     fields = {"name": name, "calibration": calibration, "policy": policy, "vendors": vendors}
     return validate(Market, fields, str(options.vendors))
+
+
+def market_from_broker(broker: str, settings: Settings, *, name: str, seed: int) -> tuple[Market, bool]:
+    """Calibrate on a market's topics, and tell whether they hold trusted rows."""
+    from stream_app.kafka.connection import Connection
+    from stream_app.kafka.sample import sample_topics
+
+    _check_options(settings)
+    vendors = load_vendors(settings.calibration.vendors) if settings.calibration.vendors else {}
+    topics = {vendor: entry.topic for vendor, entry in vendors.items() if entry.topic}
+    with progress() as bars:
+        bars.add_task("Sampling the topics", total=None)
+        sampling = sample_topics(Connection(broker), name, rows=SAMPLE_ROWS, own_topics=topics)
+        samples, trusted = asyncio.run(sampling)
+    say(f"Sampled {sum(map(len, samples.values())):,} rows of {len(samples)} vendor(s).")
+    return calibrate_market(samples, settings, name=name, seed=seed), trusted is not None
 
 
 def _by_vendor(sources: Sequence[Source]) -> dict[str, Source]:
@@ -125,6 +146,17 @@ def _image_encoder(sources: Sequence[Source | None]) -> dict[str, str]:
 def _say_left_out(layout: Schema) -> None:
     for column, reason in layout.ignored.items():
         say(f"Left out the column {column!r}: {reason}")
+
+
+def _notice_day_numbers(layout: Schema, samples: Mapping[str, pa.Table]) -> None:
+    for vendor, table in samples.items():
+        times = Encoder(layout).times(table)
+        known = np.empty(0) if times is None else times[np.isfinite(times)]
+        if len(known) and DAY_NUMBERS[0] < known.min() <= known.max() < DAY_NUMBERS[1]:
+            say(
+                f"{vendor}'s times, such as {known[0]:g}, are read as seconds since 1970. If they are "
+                "a spreadsheet's day numbers, format the column as dates and save the file again."
+            )
 
 
 def _given(options: CalibrationOptions | PolicyOptions) -> dict[str, Any]:

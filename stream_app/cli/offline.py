@@ -1,29 +1,18 @@
 """`rank` and `init`: value files once, and fix a market for the service."""
 
-import asyncio
 import secrets
-from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
-import pyarrow as pa
 import typer
 from rich.console import Console
-from rich.progress import Progress
 
-import valuation
-from stream_app.cli.inputs import Inputs, calibrate_market, open_inputs
 from stream_app.cli.options import Files, Json, Name, OptionalMarketFile, Settings, grouped
-from stream_app.cli.output import emit, printable, progress, say, tracked
-from stream_app.files import Source
-from stream_app.intake import Intake
-from stream_app.market import Market, check_name, load_vendors, refuse_existing, save_market
-from stream_app.terminal import leaderboard
-from stream_app.web.report import render_csv, render_report
+from stream_app.cli.output import emit, printable, say
 from valuation.errors import InputError
-from valuation.kernel.calibration import SAMPLE_ROWS
-from valuation.messages import Valuation
+
+if TYPE_CHECKING:
+    from stream_app.market import Market
 
 SEED_BITS = 63  # The most that a TOML integer holds.
 
@@ -52,10 +41,15 @@ def rank(
 
     Example: `feedworth rank acme.csv bolt.parquet --trusted mine.csv --report ranking.html`
     """
+    from stream_app.cli.inputs import open_inputs
+    from stream_app.cli.ranking import rank_inputs
+    from stream_app.terminal import leaderboard
+    from stream_app.web.report import render_csv, render_report
+
     for path in filter(None, (report, csv)):
         _check_folder(path)
         _refuse_other_content(path)
-    result = _rank(open_inputs(files, settings, market), exact=exact, device=settings.device)
+    result = rank_inputs(open_inputs(files, settings, market), exact=exact, device=settings.device)
     if json:
         emit(result)
     else:
@@ -71,7 +65,7 @@ def init(
     name: Name,
     settings: Settings,
     files: Annotated[
-        list[Path] | None, typer.Argument(metavar="[FILE]...", help="One for each vendor, as for `rank`.")
+        list[Path] | None, typer.Argument(metavar="FILE", help="One for each vendor, as for `rank`.")
     ] = None,
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="FILE", help="Where to write the market file.")
@@ -85,6 +79,9 @@ def init(
 
     Example: `feedworth init acme.csv bolt.csv --trusted mine.csv --name homes -o market.toml`
     """
+    from stream_app.cli.inputs import market_from_broker, open_inputs
+    from stream_app.market import check_name, refuse_existing, save_market
+
     check_name(name)
     _check_folder(output)
     if not force:
@@ -93,8 +90,7 @@ def init(
         raise InputError("give either vendors' files or --broker HOST:PORT to calibrate from.")
     seed = secrets.randbits(SEED_BITS)
     if broker:
-        samples, has_trusted = _sample_broker(broker, name, settings)
-        market = calibrate_market(samples, settings, name=name, seed=seed)
+        market, has_trusted = market_from_broker(broker, settings, name=name, seed=seed)
     else:
         market, has_trusted = open_inputs(files or [], settings, name=name, seed=seed).market, False
     reference = market.policy.reference or ("trusted" if has_trusted or settings.trusted else "uniform")
@@ -103,43 +99,6 @@ def init(
     typer.echo(printable(_summary(market, output)))
     if settings.calibration.seed is not None:
         say("A seed that you chose may be guessed. Leave out --seed where vendors could gain by cheating.")
-
-
-@dataclass
-class _Feed:
-    """A source's batches as the market's encoder expects them, with a progress bar."""
-
-    source: Source
-    vendor: str | None
-    intake: Intake
-    bars: Progress
-
-    def __iter__(self) -> Iterator[pa.Table]:
-        return (self.intake.prepare(self.vendor, table) for table in tracked(self.source, self.bars))
-
-
-def _rank(inputs: Inputs, *, exact: bool, device: str | None) -> Valuation:
-    market = inputs.market
-    if market.policy.reference == "trusted" and not inputs.trusted:
-        raise InputError(
-            "the reference is `trusted`: add --trusted FILE, or choose another with --reference."
-        )
-    intake = Intake(market, device)
-    with progress() as bars:
-        bars.add_task(f"Ranking {len(inputs.vendors)} vendors", total=None)
-        result = valuation.rank(
-            {vendor: _Feed(source, vendor, intake, bars) for vendor, source in inputs.vendors.items()},
-            trusted=inputs.trusted and _Feed(inputs.trusted, None, intake, bars),
-            features=valuation.FeatureMap(market.calibration, device),
-            exact=exact,
-            market=market.name,
-            **market.buyer_policy.model_dump(),
-        )
-    vendors = [
-        entry.model_copy(update={"rejections": entry.rejections + inputs.vendors[entry.vendor].rejections})
-        for entry in result.vendors
-    ]
-    return result.model_copy(update={"vendors": vendors})
 
 
 def _check_folder(path: Path) -> None:
@@ -157,21 +116,7 @@ def _refuse_other_content(path: Path) -> None:
             raise InputError(f"{path} exists and is not an earlier result. Remove it, or write elsewhere.")
 
 
-def _sample_broker(broker: str, name: str, settings: Settings) -> tuple[dict[str, pa.Table], bool]:
-    from stream_app.kafka.connection import Connection
-    from stream_app.kafka.sample import sample_topics
-
-    vendors = load_vendors(settings.calibration.vendors) if settings.calibration.vendors else {}
-    topics = {vendor: entry.topic for vendor, entry in vendors.items() if entry.topic}
-    with progress() as bars:
-        bars.add_task("Sampling the topics", total=None)
-        sampling = sample_topics(Connection(broker), name, rows=SAMPLE_ROWS, own_topics=topics)
-        samples, trusted = asyncio.run(sampling)
-    say(f"Sampled {sum(map(len, samples.values())):,} rows of {len(samples)} vendor(s).")
-    return samples, trusted is not None
-
-
-def _summary(market: Market, path: Path) -> str:
+def _summary(market: "Market", path: Path) -> str:
     layout = market.calibration.layout
     kinds = [column.kind for column in layout.columns]
     lines = [

@@ -14,7 +14,7 @@ from valuation.messages import Reference
 Files = Annotated[
     list[Path],
     typer.Argument(
-        metavar="FILE...",
+        metavar="FILE",
         help="One for each vendor, which is named after it: CSV, TSV, Parquet, JSON Lines, .npy, .xlsx, "
         "or a folder of images.",
     ),
@@ -53,7 +53,7 @@ class ReadingOptions:
 
     decimal: Annotated[
         str | None,
-        _reading("The decimal mark, `.` or `,`, where numbers such as 1,234 leave it open.", "MARK"),
+        _reading("The decimal mark (`.` or `,`) where numbers such as 1,234 leave it open.", "MARK"),
     ] = None
     dates: Annotated[
         str | None, _reading("`dmy` or `mdy`, where dates such as 01/02/2024 leave the order open.", "ORDER")

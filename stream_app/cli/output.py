@@ -2,14 +2,17 @@
 
 import re
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-import pyarrow as pa
 import typer
 from pydantic import BaseModel
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
-from stream_app.files import Source
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from stream_app.files import Source
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
@@ -45,7 +48,7 @@ def progress() -> Progress:
     )
 
 
-def tracked(source: Source, bars: Progress) -> Iterator[pa.Table]:
+def tracked(source: "Source", bars: Progress) -> Iterator["pa.Table"]:
     """Yield a source's batches under a bar of their own."""
     task = bars.add_task(printable(f"Reading {source.vendor}"), total=source.rows)
     for table in source.batches():

@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from stream_app.cli.options import Json, MarketFile, ReadingOptions, grouped
 from stream_app.cli.output import emit, printable, progress, tracked
-from stream_app.files import open_source
-from stream_app.market import load_market
-from stream_app.public_schema import Check, PublicSchema, check_source
+
+if TYPE_CHECKING:
+    from stream_app.public_schema import Check
 
 HAS_FAULTS = 1  # Status 2 is for a file that cannot be read at all.
 
@@ -33,6 +33,9 @@ def schema(
 
     Example: `feedworth schema --market market.toml > schema.json`
     """
+    from stream_app.market import load_market
+    from stream_app.public_schema import PublicSchema
+
     public = PublicSchema.of(load_market(market), vendor)
     typer.echo(public.model_dump_json(indent=None if json else 2, exclude_none=True))
 
@@ -50,6 +53,9 @@ def check(
 
     Example: `feedworth check acme.csv --schema schema.json`
     """
+    from stream_app.files import open_source
+    from stream_app.public_schema import PublicSchema, check_source
+
     public, source = PublicSchema.load(schema), open_source(file, **asdict(reading))
     with progress() as bars:
         result = check_source(source, tracked(source, bars), public)
@@ -60,7 +66,7 @@ def check(
     raise typer.Exit(0 if result.ok else HAS_FAULTS)
 
 
-def _lines(result: Check) -> Iterator[str]:
+def _lines(result: "Check") -> Iterator[str]:
     yield f"{result.accepted:,} of {result.rows:,} rows would count in the market {result.market!r}."
     for rejection in result.rejections:
         yield f"Rejected: {rejection.count:,} for {rejection.reason}. First: {rejection.example}"
