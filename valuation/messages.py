@@ -103,8 +103,8 @@ class VendorValue(Frozen):
     estimates: dict[Reference, float | None] = {}
     true_value: Bounds | None = None
     """Where ξ is known: the value against the true distribution lies here (Prop. 2)."""
-    pooled_value: Bounds | None = None
-    """With a trusted sample: the value against the pooled rows lies here (Cor. 2)."""
+    true_value_by_others: Bounds | None = None
+    """The same, from its distance to the other vendors' rows (Cor. 2)."""
     recent: float | None = None
     """With a time column: `estimate` over the latest panes."""
     common: float | None = None
@@ -184,7 +184,7 @@ class Valuation(Frozen):
     headline: str
     notes: list[str] = []
     settled: bool = False
-    """No vendor can still turn out better than the first by more than the tolerance."""
+    """Every other vendor is decidedly behind the first, or proven equivalent to it."""
     most_typical: str | None = None
     cleanest: str | None = None
     winners: dict[Reference, str] = {}

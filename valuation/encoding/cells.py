@@ -61,6 +61,13 @@ def _none_readable(column: pa.Array, *width: int) -> Cells:
 
 def text(column: pa.Array) -> pa.Array:
     """Return cells as trimmed strings, with null for each way of writing a missing cell."""
+    if pa.types.is_floating(
+        column.type
+    ):  # JSON makes floats of codes, and 12345678901 is not 1.2345678901e+10.
+        column = column.cast(pa.float64())
+        whole = pc.and_(pc.equal(pc.floor(column), column), pc.less(pc.abs(column), 2.0**63))
+        digits = pc.if_else(whole, column, None).cast(pa.int64(), safe=False)
+        column = pc.coalesce(digits.cast(pa.string()), column.cast(pa.string()))
     trimmed = pc.utf8_trim_whitespace(column.cast(pa.large_string()))
     return pc.if_else(pc.is_in(pc.ascii_lower(trimmed), MISSING_WORDS), None, trimmed)
 

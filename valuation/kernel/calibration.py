@@ -83,7 +83,7 @@ def spread_sample(table: pa.Table, rows: int) -> pa.Table:
     """Draw up to `rows` rows from across a table, in their order. The draw depends on its length alone."""
     if len(table) <= rows:
         return table
-    return table.take(np.sort(np.random.default_rng(0).choice(len(table), rows, replace=False)))
+    return table.take(np.sort(np.argsort(np.random.default_rng(0).random(len(table)))[:rows]))
 
 
 def calibrate(

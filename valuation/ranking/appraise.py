@@ -1,0 +1,159 @@
+"""Turn a market's sketches into its valuation."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import torch
+
+from valuation.errors import IncompatibleSketch
+from valuation.messages import Reference, Valuation, VendorValue
+from valuation.policy import Policy
+from valuation.ranking import chart, headline, periods
+from valuation.ranking.exposure import exposure
+from valuation.ranking.ladder import Ladder
+from valuation.ranking.streams import MIN_ROWS
+from valuation.ranking.survey import Rows, Survey
+from valuation.sketch.sketch import Sketch, flush
+
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+Fields = dict[str, Any]
+
+
+def appraise(
+    sketches: Mapping[str, Sketch],
+    trusted: Sketch | None = None,
+    policy: Policy | None = None,
+    *,
+    market: str = "",
+    time: datetime | None = None,
+    conditional: Mapping[str, float] | None = None,
+    exact_rows: Rows | None = None,
+) -> Valuation:
+    """Value and rank vendors from their sketches, which must share a feature map.
+
+    With `exact_rows`, distances come from exact kernel sums over those rows, and only the margins from the
+    sketches.
+    """
+    policy = policy or Policy()
+    reference = policy.reference or ("uniform" if trusted is None else "trusted")
+    everyone = [*sketches.values(), *([] if trusted is None else [trusted])]
+    fingerprints = sorted({sketch.features.fingerprint for sketch in everyone})
+    if len(fingerprints) > 1:
+        raise IncompatibleSketch(
+            f"the sketches come from calibrations {headline.listed(fingerprints)}; use one"
+        )
+    flush(everyone)
+    fresh: dict[str, int] = {}
+    vendors = {name: _inventory(name, sketches[name], policy) for name in sorted(sketches)}
+    for name, fields in vendors.items():
+        fields |= {"fresh_rows": fresh.get(name), "conditional": (conditional or {}).get(name)}
+    summary: Fields = {"headline": headline.unranked(None, reference)}
+    if valued := {name: sketches[name] for name in vendors if sketches[name].count >= MIN_ROWS}:
+        usable = trusted if trusted is not None and trusted.count >= MIN_ROWS else None
+        survey = Survey(valued, usable, policy, fresh, exact_rows)
+        summary = _summary(survey, reference, policy, [vendors[name] for name in valued])
+    entries = (VendorValue(**fields) for fields in vendors.values())
+    return Valuation(
+        market=market,
+        time=time,
+        reference=reference,
+        confidence=policy.confidence,
+        tolerance=policy.tolerance,
+        fingerprint="".join(fingerprints),
+        method="sketch" if exact_rows is None else "exact",
+        engine=everyone[0].features.engine.name if everyone else "",
+        trusted_rows=0 if trusted is None else trusted.count,
+        vendors=sorted(entries, key=lambda entry: (entry.rank is None, entry.rank or 0)),
+        **summary,
+    )
+
+
+def _inventory(name: str, sketch: Sketch, policy: Policy) -> Fields:
+    """Return what a vendor has sent, which needs no reference."""
+    tally, history = sketch.tally, sketch.history
+    missing = tally.missing_columns
+    return {
+        "vendor": name,
+        "status": "too_few_rows" if sketch.count < MIN_ROWS else "schema_mismatch" if missing else "valued",
+        "rows": sketch.count,
+        "price": policy.prices.get(name),
+        "rejections": tally.rejections,
+        "missing_columns": missing,
+        "unknown_columns": tally.unknown_columns,
+        "first_time": EPOCH + timedelta(seconds=history.first) if history.spans else None,
+        "last_time": EPOCH + timedelta(seconds=history.last) if history.spans else None,
+    }
+
+
+def _summary(survey: Survey, reference: Reference, policy: Policy, vendors: list[Fields]) -> Fields:
+    """Add their figures to `vendors`, and return those of the whole market."""
+    _add_values(survey, reference, vendors)
+    xi, exposed = exposure(survey, policy.xi)
+    for fields, figures in zip(vendors, exposed, strict=True):
+        fields |= figures
+    summary = {
+        "xi": xi,
+        "notes": headline.notes(survey, reference, xi) + _add_periods(survey, reference, vendors),
+        "most_typical": survey.leader("uniform" if reference in ("trusted", "core") else reference),
+        "cleanest": survey.leader("core"),
+        "winners": {each: winner for each in survey.margins if (winner := survey.winner(each))},
+        "reference_positions": _add_positions(survey, vendors),
+    }
+    if reference not in survey.margins:
+        return summary | {"headline": headline.unranked(survey, reference)}
+    ladder = Ladder(survey, reference, policy)
+    obstacle, beaten = ladder.obstacle(), ladder.cheaper_and_better()
+    for index, fields in enumerate(vendors):
+        fields |= ladder.place(index) | {"beaten_on_price_by": beaten.get(fields["vendor"])}
+    return summary | {
+        "headline": headline.ranked(survey, ladder, reference, obstacle, policy.confidence),
+        "settled": obstacle is None and len(vendors) > 1,
+        "paper_reference": ladder.paper_reference,
+        "comparisons": ladder.comparisons(),
+        "pick": ladder.pick(policy.pick) if policy.pick else None,
+    }
+
+
+def _add_values(survey: Survey, reference: Reference, vendors: list[Fields]) -> None:
+    values = {each: standing.value.tolist() for each, standing in survey.standings.items()}
+    estimates = {each: (0.0 - standing.distance).tolist() for each, standing in survey.standings.items()}
+    for index, fields in enumerate(vendors):
+        fields["values"] = {each: figures[index] for each, figures in values.items()}
+        fields["estimates"] = {each: figures[index] for each, figures in estimates.items()}
+        if reference in values:
+            ideal = 0.0 - survey.standings[reference].ideal[index] ** 0.5
+            fields |= {
+                "value": values[reference][index],
+                "estimate": estimates[reference][index],
+                "ideal": ideal,
+            }
+
+
+def _add_periods(survey: Survey, reference: Reference, vendors: list[Fields]) -> list[str]:
+    """Add recent values and, when periods differ, common ones. Return the warning that goes with those."""
+    if not survey.streams.blocked or reference not in survey.standings:
+        return []
+    for index, estimate in periods.recent(survey.sketches, survey.trusted, reference).items():
+        vendors[index]["recent"] = estimate
+    if not periods.periods_differ(survey.sketches):
+        return []
+    common = periods.common(survey.sketches, survey.trusted, reference)
+    for index, estimate in common.items():
+        vendors[index]["common"] = estimate
+    remedy = (
+        "The common value covers only the time that all share."
+        if common
+        else "They share too little to compare."
+    )
+    return [
+        f"The vendors' rows cover different periods, so their values may differ for that reason. {remedy}"
+    ]
+
+
+def _add_positions(survey: Survey, vendors: list[Fields]) -> Fields:
+    means = [survey.streams.means[: len(vendors)], *(each.mean[None] for each in survey.yardsticks.values())]
+    places = chart.positions(torch.cat(means)).tolist()
+    for fields, place in zip(vendors, places, strict=False):
+        fields["position"] = place
+    return dict(zip(survey.yardsticks, places[len(vendors) :], strict=True))

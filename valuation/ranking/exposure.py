@@ -1,0 +1,43 @@
+"""What the pooled reference lets each vendor get away with, and how far it may be from the truth."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import torch
+
+from valuation.ranking.paper import true_value_bounds, true_value_bounds_by_others
+from valuation.ranking.streams import array
+from valuation.ranking.survey import Survey
+
+
+def exposure(survey: Survey, bound: float | None) -> tuple[float | None, list[dict[str, Any]]]:
+    """Return ξ, and each vendor's figures that depend on it.
+
+    With a trusted sample, ξ and each ξ₋ᵢ are measured. Otherwise the operator's `bound` stands for all.
+    """
+    count, streams = len(survey.names), survey.streams
+    if "pooled" not in survey.standings:
+        return bound, [{} for _ in range(count)]
+    pooled, shares = survey.standings["pooled"], streams.rows[:count] / streams.rows[:count].sum()
+    xi, others_xi = bound, np.full(count, bound or 0.0)
+    if survey.trusted:
+        gaps, weights = (
+            streams.points[:count] - streams.points[-1],
+            torch.from_numpy(shares).to(streams.points),
+        )
+        xi = float((weights @ gaps).norm())
+        others_xi = array((weights @ gaps - weights[:, None] * gaps).norm(dim=1)) / (1 - shares)
+    figures: list[dict[str, Any]] = [{} for _ in range(count)]
+    if xi is not None:
+        for found, value, share, theirs in zip(figures, pooled.value, shares, others_xi, strict=True):
+            found["true_value"] = true_value_bounds(value, xi)
+            found["true_value_by_others"] = true_value_bounds_by_others(value, share, theirs)
+            found["gamma"] = 2 * (1 - share) * theirs
+    if "pooled" in survey.margins:
+        distance = pooled.distance
+        for above, vendor in pairwise(pooled.order):
+            figures[vendor]["break_even_xi"] = (distance[vendor] - distance[above]) / (
+                2 * (1 - shares[vendor])
+            )
+    return xi, figures

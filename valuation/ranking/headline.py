@@ -1,0 +1,112 @@
+"""The answer in words. Without a trusted sample, no sentence here calls a vendor the best."""
+
+from collections.abc import Sequence
+from itertools import compress
+
+from valuation.messages import Comparison, Reference
+from valuation.ranking.ladder import Ladder
+from valuation.ranking.streams import MIN_FOLDS_TO_DECIDE, MIN_ROWS, MIN_ROWS_TO_DECIDE
+from valuation.ranking.survey import Survey
+
+LISTED = 5  # Names in one sentence.
+GET_TRUSTED = "a few hundred rows that you trust would measure quality"
+
+
+def listed(names: Sequence[str]) -> str:
+    """Join names as a sentence does.
+
+    >>> listed("abc"), listed("abcdefg")
+    ('a, b and c', 'a, b, c, d, e and 2 more')
+    """
+    *first, last = [*names[:LISTED], f"{len(names) - LISTED} more"] if len(names) > LISTED else names
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def _about(rows: float) -> str:
+    return f"about {max(float(f'{rows:.2g}'), 1):,.0f}"
+
+
+def _open_pair(survey: Survey, pair: Comparison) -> str:
+    """Say what it would take to settle a pair."""
+    streams, both = survey.streams, [survey.names.index(pair.better), survey.names.index(pair.worse)]
+    if pair.limited_by is None:
+        return "neighbouring rows are too alike for a margin"
+    if streams.blocked and streams.folds[both].min() < MIN_FOLDS_TO_DECIDE:
+        return f"settling it takes rows from at least {MIN_FOLDS_TO_DECIDE} panes of time"
+    if pair.limited_by == "frequencies":
+        return f"telling it from {pair.worse} takes more frequencies, not more rows"
+    if pair.rows_needed is None:
+        return f"it is level with {pair.worse}, and only a tolerance can settle a tie"
+    vendor_rows = f"{_about(pair.rows_needed)} more rows a vendor"
+    if pair.limited_by == "trusted_rows":
+        more_trusted = streams.rows[-1] * pair.rows_needed / streams.fresh[both].min()
+        vendor_rows += f" and {_about(more_trusted)} more trusted rows"
+    return f"telling it from {pair.worse} should take {vendor_rows}"
+
+
+def ranked(
+    survey: Survey, ladder: Ladder, reference: Reference, obstacle: Comparison | None, confidence: float
+) -> str:
+    """Say who leads, whether that is settled, and what it would take if not."""
+    leader = survey.leader(reference)
+    if len(survey.names) == 1:
+        return f"{leader} is the only vendor with a value so far."
+    if obstacle is None:
+        equals = f", as does {listed(ladder.equals())} within the tolerance" if ladder.equals() else ""
+        verdict = f"{equals}, and that is settled at {100 * confidence:g}% confidence"
+    else:
+        verdict = f" so far, but that is not settled: {_open_pair(survey, obstacle)}"
+    if reference == "trusted":
+        return f"{leader} comes closest to your trusted sample{verdict}."
+    if reference == "core":
+        typical = survey.leader("uniform")
+        return f"{leader} looks the cleanest{verdict}; {typical} is the most typical."
+    cleanest = survey.leader("core")
+    return (
+        f"{leader} looks the most typical{verdict}{f'; {cleanest} looks the cleanest' if cleanest else ''}."
+    )
+
+
+def unranked(survey: Survey | None, reference: Reference) -> str:
+    """Say why there is no ranking."""
+    if survey is None:
+        return f"No vendor has sent the {MIN_ROWS} usable rows that a value needs."
+    if reference == "trusted":
+        return (
+            f"Vendors are ranked against a trusted sample, which lacks the {MIN_ROWS} usable rows it needs."
+        )
+    names = listed(survey.names)
+    if len(survey.names) == 1:
+        return f"{names} is the only vendor, and has nothing to be measured against; {GET_TRUSTED}."
+    if len(survey.names) == 2:
+        apart = survey.standings["leave_one_out"].distance[0]
+        return f"{names} are {apart:.3f} apart, but two vendors cannot rank each other; {GET_TRUSTED}."
+    return f"There is no core: it takes three vendors of {MIN_ROWS_TO_DECIDE} rows with data in common."
+
+
+def notes(survey: Survey, reference: Reference, xi: float | None) -> list[str]:
+    """Return what a buyer should know before relying on the values."""
+    said = []
+    if survey.dependent.any():
+        alike = listed(list(compress([*survey.names, "the trusted sample"], survey.dependent)))
+        said.append(
+            f"Neighbouring rows are alike in {alike}, so margins that rest on them would be too narrow, and "
+            "are withheld. Name the time column with --time or, if the rows are independent and merely "
+            "sorted, pass --independent."
+        )
+    if survey.trusted is None and reference in survey.margins:
+        said.append(
+            "With no trusted sample, the most typical vendor need not be a good one, and the cleanest is "
+            f"good only if vendors add junk rather than drop good data; {GET_TRUSTED}."
+        )
+        if xi is None:
+            said.append(
+                "No bound on ξ is set, so margins are about the reference, not the true distribution."
+            )
+    if survey.outside_core:
+        said.append(
+            f"Left out of the core for lacking what all others supply: {listed(survey.outside_core)}."
+        )
+    if survey.streams.exact and "core" in survey.standings:
+        said.append("Values against the core come from the sketch, as it has no exact form.")
+    return said

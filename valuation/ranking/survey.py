@@ -1,0 +1,89 @@
+"""Measure a market against every reference that applies."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+from valuation.messages import Reference
+from valuation.policy import Policy
+from valuation.ranking.audit import exact_points
+from valuation.ranking.core import core
+from valuation.ranking.margins import Margins
+from valuation.ranking.references import MIN_VENDORS, Yardstick, yardstick
+from valuation.ranking.standing import Standing, stand
+from valuation.ranking.streams import Streams, Sums
+from valuation.sketch.sketch import Sketch
+
+Rows = Mapping[
+    str | None, NDArray[np.float32]
+]  # Encoded rows by vendor. The trusted sample's are under None.
+
+
+class Survey:
+    """The standings and margins of vendors that have enough rows. Arrays follow the order of `names`."""
+
+    def __init__(
+        self,
+        vendors: Mapping[str, Sketch],
+        trusted: Sketch | None,
+        policy: Policy,
+        fresh: Mapping[str, int],
+        exact_rows: Rows | None = None,
+    ):
+        self.names = list(vendors)
+        self.sketches = list(vendors.values())
+        self.trusted = trusted
+        features = self.sketches[0].features
+        self.streams = Streams.of(
+            [
+                Sums(sketch.folds.sums, sketch.folds.counts, fresh.get(name))
+                for name, sketch in vendors.items()
+            ],
+            None if trusted is None else Sums(trusted.folds.sums, trusted.folds.counts),
+            blocked=bool(features.schema.time),
+        )
+        everyone: dict[str | None, Sketch] = {**vendors, **({} if trusted is None else {None: trusted})}
+        if exact_rows is not None:
+            points = exact_points([exact_rows[name] for name in everyone], features)
+            self.streams = replace(self.streams, points=points)
+        self.dependent = np.array(
+            [not policy.independent and each.neighbours.alike for each in everyone.values()]
+        )
+        self.outside_core: list[str] = []
+        self.yardsticks: dict[Reference, Yardstick] = {}
+        self.standings: dict[Reference, Standing] = {}
+        for reference in get_args(Reference):
+            self._measure(reference)
+        self.margins = {
+            reference: Margins(self.streams, standing, policy, self.dependent, reference == "trusted")
+            for reference, standing in self.standings.items()
+            if reference == "trusted" or len(self.names) >= MIN_VENDORS
+        }
+
+    def _measure(self, reference: Reference) -> None:
+        if reference == "leave_one_out":
+            if "uniform" in self.standings:
+                count = len(self.names)
+                self.standings[reference] = self.standings["uniform"].stretched(count / (count - 1))
+            return
+        if reference == "core":
+            found, left_out = core(self.streams, [sketch.cells for sketch in self.sketches])
+            self.outside_core = [self.names[index] for index in left_out]
+        else:
+            found = yardstick(self.streams, reference)
+        if found is not None:
+            self.yardsticks[reference] = found
+            self.standings[reference] = stand(self.streams, found)
+
+    def leader(self, reference: Reference) -> str | None:
+        """Return the vendor nearest a reference, if the reference can rank."""
+        return self.names[self.standings[reference].order[0]] if reference in self.margins else None
+
+    def winner(self, reference: Reference) -> str | None:
+        """Return the leader if it is decidedly nearer than every other vendor."""
+        first = self.standings[reference].order[:1]
+        beaten = self.margins[reference].pairs(first).decided.sum()
+        return self.leader(reference) if 0 < beaten == len(self.names) - 1 else None
