@@ -1,0 +1,22 @@
+FROM python:3.12-slim AS build
+# torch's CPU build is the small one. The compose file's GPU profile names a CUDA build here instead.
+ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
+# For example "[text,images]".
+ARG EXTRAS=""
+ENV PATH=/opt/feedworth/bin:$PATH PIP_NO_CACHE_DIR=1
+RUN python -m venv /opt/feedworth && pip install torch --index-url "$TORCH_INDEX"
+COPY pyproject.toml README.md /source/
+COPY valuation /source/valuation
+COPY stream_app /source/stream_app
+RUN pip install "/source$EXTRAS"
+
+FROM python:3.12-slim
+RUN useradd --uid 10001 --no-create-home --home-dir /tmp feedworth && install --directory --owner feedworth /data
+COPY --from=build /opt/feedworth /opt/feedworth
+# The service writes only caches, and only under /tmp, so the rest of the image can be read-only.
+ENV PATH=/opt/feedworth/bin:$PATH NUMBA_CACHE_DIR=/tmp/numba PYTHONUNBUFFERED=1
+USER 10001
+WORKDIR /data
+EXPOSE 8000
+ENTRYPOINT ["feedworth"]
+CMD ["--help"]

@@ -1,0 +1,172 @@
+groups:
+  # The service judges these itself, and sets their severity. They are kept through a restart or a failover.
+  - name: feedworth-market
+    rules:
+      - alert: FeedworthMisreport
+        expr: max by (job, vendor, severity) (feedworth_alert_firing{kind="misreport"})
+        keep_firing_for: 2m
+        annotations:
+          summary: "{{ $labels.vendor }} has changed what it sends."
+          description: Its recent rows moved away from its own baseline, and the rest of the market did not.
+          runbook: docs/runbook.md#feedworthmisreport
+
+      - alert: FeedworthIncentiveAtRisk
+        expr: max by (job, vendor, severity) (feedworth_alert_firing{kind="ic_at_risk"})
+        keep_firing_for: 2m
+        annotations:
+          summary: "Lying could buy {{ $labels.vendor }} a rank."
+          description: Under the pooled reference, what a lie can gain exceeds the gap to the next rank.
+          runbook: docs/runbook.md#feedworthincentiveatrisk
+
+      - alert: FeedworthDominance
+        expr: max by (job, vendor, severity) (feedworth_alert_firing{kind="dominance"})
+        keep_firing_for: 2m
+        annotations:
+          summary: "{{ $labels.vendor }} holds over half of the pooled rows."
+          description: The pooled reference now mostly measures likeness to this vendor.
+          runbook: docs/runbook.md#feedworthdominance
+
+      - alert: FeedworthCopying
+        expr: max by (job, vendor, severity) (feedworth_alert_firing{kind="copying"})
+        keep_firing_for: 2m
+        annotations:
+          summary: "{{ $labels.vendor }} is sending another vendor's rows."
+          description: The overlap is far beyond what the data's natural repeats explain.
+          runbook: docs/runbook.md#feedworthcopying
+
+      - alert: FeedworthRepeating
+        expr: max by (job, vendor, severity) (feedworth_alert_firing{kind="repeating"})
+        keep_firing_for: 2m
+        annotations:
+          summary: "{{ $labels.vendor }} is sending its own rows again."
+          description: The repeats are far beyond what the data explains, and they do not narrow its margins.
+          runbook: docs/runbook.md#feedworthrepeating
+
+      - alert: FeedworthReferencesDisagree
+        expr: max by (job, vendor, severity) (feedworth_alert_firing{kind="references_disagree"})
+        keep_firing_for: 2m
+        annotations:
+          summary: "The references name different winners."
+          description: Who leads depends on what the vendors are measured against.
+          runbook: docs/runbook.md#feedworthreferencesdisagree
+
+      - alert: FeedworthMarketShift
+        expr: max by (job, vendor, severity) (feedworth_alert_firing{kind="market_shift"})
+        keep_firing_for: 2m
+        annotations:
+          summary: "All vendors moved together."
+          description: The world has probably changed. No vendor is accused.
+          runbook: docs/runbook.md#feedworthmarketshift
+
+      - alert: FeedworthVendorSilent
+        expr: max by (job, vendor, severity) (feedworth_alert_firing{kind="silent"})
+        keep_firing_for: 2m
+        annotations:
+          summary: "{{ $labels.vendor }} has stopped sending."
+          description: Its value stands on old rows while the other vendors go on.
+          runbook: docs/runbook.md#feedworthvendorsilent
+
+  - name: feedworth-input
+    rules:
+      - record: job_vendor:feedworth_vendor_rejected:rate5m
+        expr: sum by (job, vendor) (max by (job, vendor, reason) (rate(feedworth_vendor_rejected_total[5m])))
+
+      - alert: FeedworthVendorRejected
+        expr: |
+          job_vendor:feedworth_vendor_rejected:rate5m
+            > 0.05 * max by (job, vendor) (rate(feedworth_vendor_rows_total[5m]))
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Rows from {{ $labels.vendor }} are being rejected."
+          description: For ten minutes it has had more than one reject for every twenty rows counted.
+          runbook: docs/runbook.md#feedworthvendorrejected
+
+      - alert: FeedworthSchemaMismatch
+        expr: max by (job, vendor) (feedworth_vendor_missing_columns) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.vendor }} has never sent some of the market's columns."
+          description: They count as missing cells, which lowers its value.
+          runbook: docs/runbook.md#feedworthschemamismatch
+
+      - alert: FeedworthRecordsRejected
+        expr: |
+          sum by (job) (rate(feedworth_rejected_records_total[5m]))
+            > 0.05 * sum by (job) (rate(feedworth_records_total[5m]))
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: Records are being rejected.
+          description: For ten minutes more than one record in twenty has gone to the rejected topic.
+          runbook: docs/runbook.md#feedworthrecordsrejected
+
+      # A worker usually finds the loss as it starts, before the first scrape, so a new series counts too.
+      - alert: FeedworthInputLost
+        expr: |
+          sum by (job) (
+            increase(feedworth_lost_records_total[1h]) > 0
+              or (feedworth_lost_records_total > 0 unless feedworth_lost_records_total offset 1h)
+          )
+        labels:
+          severity: critical
+        annotations:
+          summary: Kafka deleted records before they were counted.
+          description: The values no longer cover all that the vendors sent.
+          runbook: docs/runbook.md#feedworthinputlost
+
+  - name: feedworth-service
+    rules:
+      - record: job:feedworth_consumer_lag_records:sum
+        expr: sum by (job) (max by (job, topic, partition) (feedworth_consumer_lag_records))
+
+      - alert: FeedworthDown
+        expr: up{job=~"feedworth.*"} == 0 or absent(up{job=~"feedworth.*"})
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: A feedworth process cannot be scraped.
+          description: It has not answered for two minutes, or Prometheus finds no process at all.
+          runbook: docs/runbook.md#feedworthdown
+
+      # A live aggregator repeats its valuation every 30 s, even when no rows arrive.
+      - alert: FeedworthStale
+        expr: |
+          count by (job) (up{job=~"feedworth.*"})
+            unless time() - max by (job) (feedworth_valuation_timestamp_seconds) < 90
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: No valuation is being made.
+          description: The page, the metrics and the results topic are out of date.
+          runbook: docs/runbook.md#feedworthstale
+
+      - alert: FeedworthLagging
+        expr: |
+          job:feedworth_consumer_lag_records:sum > 1000
+            and job:feedworth_consumer_lag_records:sum >= job:feedworth_consumer_lag_records:sum offset 5m
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: The workers are falling behind.
+          description: More than 1,000 records are waiting, and for ten minutes the backlog has not shrunk.
+          runbook: docs/runbook.md#feedworthlagging
+
+      - alert: FeedworthCheckpointOld
+        expr: |
+          time() - feedworth_checkpoint_timestamp_seconds > 600
+            and rate(feedworth_records_total[5m]) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} reads records but writes no checkpoint."
+          description: A restart would have to read again all that came after its last one.
+          runbook: docs/runbook.md#feedworthcheckpointold

@@ -1,0 +1,82 @@
+"""What can be checked of the compose file, the image and the manifests without running a container."""
+
+import re
+
+import kubernetes_validate
+import pytest
+
+from deploy.grafana.generate import render
+from tests.deploy.files import DEPLOY, ROOT, compose_services, kustomization, load, manifests, pods
+
+KUBERNETES = "1.33"
+
+
+def test_the_dashboards_are_what_the_code_generates():
+    committed = {path: path.read_text() for path in (DEPLOY / "grafana" / "dashboards").iterdir()}
+    assert committed == render(), "run: python -m deploy.grafana.generate"
+
+
+def test_compose_publishes_on_loopback_only_and_sets_no_password():
+    services = compose_services().values()
+    assert {port["host_ip"] for service in services for port in service.get("ports", [])} == {"127.0.0.1"}
+    assert not [name for service in services for name in service.get("environment", {}) if "PASSWORD" in name]
+    assert (
+        compose_services()["grafana"]["environment"]["GF_SECURITY_DISABLE_INITIAL_ADMIN_CREATION"] == "true"
+    )
+
+
+def test_only_the_gpu_profile_asks_for_a_gpu():
+    asking = [service.get("profiles") for service in compose_services().values() if "nvidia" in str(service)]
+    assert asking == [["gpu"]]
+
+
+def test_the_composed_services_find_their_files_and_each_other():
+    services = compose_services()
+    mounts = {
+        volume["target"]: ROOT / volume["source"]
+        for service in services.values()
+        for volume in service.get("volumes", [])
+        if volume["type"] == "bind"
+    }
+    assert all(source.is_dir() for source in mounts.values())
+    provisioning = mounts["/etc/grafana/provisioning"]
+    [provider] = load(provisioning / "dashboards" / "feedworth.yml")["providers"]
+    assert (mounts[provider["options"]["path"]] / "market.json").is_file()
+    [source] = load(provisioning / "datasources" / "prometheus.yml")["datasources"]
+    assert source["url"] == f"http://prometheus:{services['prometheus']['ports'][0]['target']}"
+    [scrape] = load(mounts["/etc/prometheus"] / "prometheus.yml")["scrape_configs"]
+    [lookup] = scrape["dns_sd_configs"]
+    for name in ("service", "gpu-worker"):
+        assert services[name]["networks"]["default"]["aliases"] == lookup["names"]
+        assert f"--port {lookup['port']}" in " ".join(services[name]["command"])
+
+
+def test_the_image_copies_what_exists_and_runs_as_the_pods_expect():
+    dockerfile = (ROOT / "Dockerfile").read_text()
+    copied = {
+        name for line in re.findall(r"^COPY (?!--)(.*) \S+$", dockerfile, re.M) for name in line.split()
+    }
+    assert copied == set(re.findall(r"^!(.*)$", (ROOT / ".dockerignore").read_text(), re.M))
+    assert all((ROOT / name).exists() for name in copied)
+    [user] = re.findall(r"^USER (\d+)$", dockerfile, re.M)
+    assert {pod["spec"]["securityContext"]["runAsUser"] for pod in pods()} == {int(user)} != {0}
+
+
+@pytest.mark.parametrize(
+    "manifest", manifests(), ids=lambda each: f"{each['kind']}-{each['metadata']['name']}"
+)
+def test_manifests_pass_the_strict_schema_and_a_misspelt_field_does_not(manifest):
+    kubernetes_validate.validate(manifest, KUBERNETES, strict=True)
+    with pytest.raises(kubernetes_validate.ValidationError):
+        kubernetes_validate.validate(
+            manifest | {"spec": manifest["spec"] | {"replica": 1}}, KUBERNETES, strict=True
+        )
+
+
+def test_every_manifest_is_applied_and_every_selector_finds_pods():
+    files = {path.name for path in (DEPLOY / "kubernetes").iterdir()}
+    assert files == {"kustomization.yaml", *kustomization()["resources"]}
+    selectors = [each["spec"]["selector"] for each in manifests() if "selector" in each["spec"]]
+    for selector in selectors:
+        wanted = selector.get("matchLabels", selector).items()
+        assert any(wanted <= pod["metadata"]["labels"].items() for pod in pods()), selector
