@@ -1,6 +1,8 @@
 """Turn a table into rows of scaled float32, and say which rows could not be used."""
 
 import hashlib
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -10,11 +12,15 @@ import pyarrow as pa
 from numpy.typing import ArrayLike, NDArray
 
 from valuation.encoding import cells, times
+from valuation.encoding.blocks import Block
 from valuation.encoding.schema import Column, Schema, column_key
 from valuation.encoding.tables import Table, name_columns, to_arrow
 
 EXCERPT_CHARACTERS = 40  # Enough of a cell to recognise it.
 EXPLAINED_REJECTS = 20  # Quoting a cell is slow, so a column quotes only its first few in a batch.
+RECENT_LAYOUTS = 32  # Vendors' column orders and types that are remembered; one more costs a millisecond.
+
+_Absent = dict[int, NDArray[Any]]  # For each column that lacks any, the elements that each row lacks.
 
 
 class RowReject(NamedTuple):
@@ -46,8 +52,20 @@ class Batch:
         return len(self.rows)
 
 
+def _is_number(kind: pa.DataType) -> bool:
+    return pa.types.is_integer(kind) or kind in (pa.float32(), pa.float64())
+
+
+def _is_matrix(source: pa.Array, width: int) -> bool:
+    kind = source.type
+    whole = pa.types.is_fixed_size_list(kind) and kind.list_size == width and not source.null_count
+    return whole and _is_number(kind.value_type)
+
+
 def read_column(column: Column, source: pa.Array, seed: int) -> cells.Cells:
     """Read a column's cells, unscaled."""
+    if column.kind == "vector" and _is_matrix(source, column.width):
+        return cells.Cells(source.flatten().to_numpy(zero_copy_only=False).reshape(-1, column.width))
     if column.kind == "vector":
         return cells.vectors(source, column.width)
     if column.kind == "category":
@@ -80,6 +98,19 @@ def _excerpt(source: pa.Array, row: int) -> str:
     return f": {str(source[row].as_py())[:EXCERPT_CHARACTERS]!r}"
 
 
+class _Layout(NamedTuple):
+    """How to read tables of one Arrow schema: plain numbers all at once, and other columns one by one."""
+
+    fields: pa.Schema
+    block: Block | None
+    block_sources: list[int]
+    """Positions in the table."""
+    block_columns: list[int]
+    """Positions in the market's schema."""
+    other_sources: list[tuple[int, str]]
+    other_columns: list[int]
+
+
 class Encoder:
     """Encodes tables for one schema. Columns match by name, or by position for a bare array."""
 
@@ -87,7 +118,9 @@ class Encoder:
         self.schema = schema
         self._seed = seed
         self._spans = schema.spans
-        self._centres = [np.asarray(column.centre, np.float64) for column in schema.columns]
+        self._width = schema.width
+        self._blocks = [self._block([index]) for index in range(len(schema.columns))]
+        self._layouts: list[_Layout] = []
         self._names = [column.name for column in schema.columns]
         self._known = {column_key(name) for name in (*self._names, *schema.time, *schema.ignored)}
         self._key = lru_cache(maxsize=2 * len(self._known))(column_key)
@@ -96,24 +129,22 @@ class Encoder:
         """Encode the rows that can be used. No cell makes this raise, and no NaN or infinity comes out."""
         table = name_columns(to_arrow(table), self._names)
         rejects = _Rejects()
-        sources, unknown = self._match(table, rejects)
-        rows = np.empty((len(table), self.schema.width), np.float32)
-        indicators = np.zeros((len(table), len(self._names)), np.float32)
-        empty = np.ones(len(table), bool)
-        for index, column in enumerate(self.schema.columns):
-            source = sources.get(self._key(column.name), pa.nulls(len(table)))
-            scaled, absent = self._scale(index, source, rejects)
-            rows[:, self._spans[index]] = scaled
-            empty &= absent == column.width
-            indicators[:, index] = absent > 0 if column.kind == "category" else np.sqrt(absent)
-        if empty.any():
+        layout = self._layout(table.schema)
+        sources, unknown = self._match(table, layout.other_sources, rejects)
+        rows = np.empty((len(table), self._width), np.float32)
+        absent = self._read_block(table, layout, rows, rejects)
+        for index in layout.other_columns:
+            source = sources.get(self._key(self._names[index]))
+            absent |= self._read_one(index, pa.nulls(len(table)) if source is None else source, rows, rejects)
+        if len(absent) == len(self._names):
+            empty = np.all([count == self.schema.columns[index].width for index, count in absent.items()], 0)
             found = ", ".join(repr(name[:EXCERPT_CHARACTERS]) for name in list(unknown)[:3])
             hint = f" (it has {found})" if found else ""
             rejects.add(empty, "empty_row", None, f"has no value in any of the market's columns{hint}")
         moments = self._times(sources, len(table), rejects)
         arrivals = np.full(len(table), arrival, np.float64)
-        if indicators.any():
-            rows = np.hstack([rows, indicators])
+        if absent:
+            rows = self._with_indicators(rows, absent)
         if rejects:
             rows, arrivals = np.delete(rows, list(rejects), 0), np.delete(arrivals, list(rejects))
             moments = None if moments is None else np.delete(moments, list(rejects))
@@ -122,13 +153,43 @@ class Encoder:
     def times(self, table: Table) -> NDArray[np.float64] | None:
         """Return every row's time in seconds, NaN where it has none. `None` if there is no time column."""
         table, rejects = to_arrow(table), _Rejects()
-        return self._times(self._match(table, rejects)[0], len(table), rejects)
+        return self._times(self._match(table, enumerate(table.column_names), rejects)[0], len(table), rejects)
 
-    def _match(self, table: pa.Table, rejects: _Rejects) -> tuple[dict[str, pa.Array], dict[str, int]]:
+    def _block(self, indices: list[int]) -> Block:
+        columns, spans = [self.schema.columns[i] for i in indices], [self._spans[i] for i in indices]
+        return Block(columns, spans, self.schema.clip)
+
+    def _layout(self, fields: pa.Schema) -> _Layout:
+        for layout in self._layouts:
+            if layout.fields.equals(fields):
+                return layout
+        keys = [self._key(name) for name in fields.names]
+        uses = Counter([*keys, *map(self._key, self.schema.time)])
+        numeric = {key: at for at, key in enumerate(keys) if uses[key] == 1 and _is_number(fields[at].type)}
+        plain = {
+            numeric[self._key(column.name)]: index
+            for index, column in enumerate(self.schema.columns)
+            if column.kind in ("number", "boolean") and self._key(column.name) in numeric
+        }
+        columns = list(plain.values())
+        layout = _Layout(
+            fields,
+            self._block(columns) if plain else None,
+            list(plain),
+            columns,
+            [(at, name) for at, name in enumerate(fields.names) if at not in plain],
+            sorted(set(range(len(self._names))).difference(columns)),
+        )
+        self._layouts = [layout, *self._layouts[: RECENT_LAYOUTS - 1]]
+        return layout
+
+    def _match(
+        self, table: pa.Table, named: Iterable[tuple[int, str]], rejects: _Rejects
+    ) -> tuple[dict[str, pa.Array], dict[str, int]]:
         sources: dict[str, pa.Array] = {}
         unknown: dict[str, int] = {}
-        for name, column in zip(table.column_names, table.columns, strict=True):
-            key = self._key(name)
+        for position, name in named:
+            key, column = self._key(name), table.column(position)
             if key not in self._known:
                 if filled := len(column) - column.null_count:
                     unknown[name] = filled
@@ -138,23 +199,43 @@ class Encoder:
                 sources[key] = cells.plain(column)
         return sources, unknown
 
-    def _scale(self, index: int, source: pa.Array, rejects: _Rejects) -> tuple[NDArray[Any], Any]:
-        """Return a column's scaled cells, and how many elements each row lacks."""
+    def _read_block(
+        self, table: pa.Table, layout: _Layout, rows: NDArray[np.float32], rejects: _Rejects
+    ) -> _Absent:
+        if layout.block is None or not len(table):
+            return {}
+        (batch,) = table.select(layout.block_sources).combine_chunks().to_batches()
+        values = batch.to_tensor(null_to_nan=True).to_numpy()
+        if layout.block.write(values, rows):
+            return {}
+        infinite, missing = np.isinf(values), np.isnan(values)
+        for at in np.flatnonzero(infinite.any(0)):
+            rejects.add(infinite[:, at], "not_finite", self._names[layout.block_columns[at]], "is infinite")
+        return {layout.block_columns[at]: missing[:, at] for at in np.flatnonzero(missing.any(0))}
+
+    def _read_one(
+        self, index: int, source: pa.Array, rows: NDArray[np.float32], rejects: _Rejects
+    ) -> _Absent:
         column = self.schema.columns[index]
         values, unreadable = read_column(column, source, self._seed)
         values = values.reshape(len(source), column.width)
         if unreadable is not None:
             reason, fault = _unreadable(column)
             rejects.add(unreadable, reason, column.name, fault, source)
-        with np.errstate(over="ignore", invalid="ignore"):
-            scaled = (values - self._centres[index]) / column.scale
-        np.clip(scaled, -self.schema.clip, self.schema.clip, out=scaled)
-        if np.isfinite(values).all():
-            return scaled, 0
+        if self._blocks[index].write(values, rows):
+            return {}
         reason, fault = _unreadable(column) if column.encoder else ("not_finite", "is infinite")
         rejects.add(np.isinf(values).any(1), reason, column.name, fault)
-        absent = np.isnan(scaled)
-        return np.where(absent, 0, scaled), absent.sum(1)
+        counts = np.isnan(values).sum(1)
+        return {index: counts} if counts.any() else {}
+
+    def _with_indicators(self, rows: NDArray[np.float32], absent: _Absent) -> NDArray[np.float32]:
+        wide = np.zeros((len(rows), self._width + len(self._names)), np.float32)
+        wide[:, : self._width] = rows
+        for index, counts in absent.items():
+            is_vector = self.schema.columns[index].kind == "vector"
+            wide[:, self._width + index] = np.sqrt(counts) if is_vector else counts > 0
+        return wide
 
     def _times(
         self, sources: dict[str, pa.Array], count: int, rejects: _Rejects

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from valuation.compiled import read_only
 from valuation.fold import loops
 from valuation.fold.lanes import LANES
 from valuation.fold.phases import GROUP_ROWS, longest_float32_row
@@ -33,7 +34,7 @@ class CpuEngine:
         self._offsets[: len(centres)] = np.square(centres, dtype=np.float64).sum(1) / -2
 
     def nearest(self, rows: NDArray[np.float32]) -> NDArray[np.int32]:
-        return loops.nearest(_plain(rows, np.float32), self._centres, self._offsets)
+        return loops.nearest(read_only(rows, np.float32), self._centres, self._offsets)
 
     def group_sums(self, rows: NDArray[np.float32], groups: NDArray[np.int32], count: int) -> torch.Tensor:
         if rows.shape[1] > self._dimensions or groups.shape[1] != len(rows) or not len(groups):
@@ -42,7 +43,7 @@ class CpuEngine:
 
     def _sums(self, rows: NDArray[np.float32], groups: NDArray[np.int32], count: int) -> NDArray[np.float64]:
         if len(rows) <= PASS_ROWS:
-            rows, groups = _plain(rows, np.float32), _plain(groups, np.int32)
+            rows, groups = read_only(rows, np.float32), read_only(groups, np.int32)
             plan = loops.arrange(rows, groups, count, self._longest)
             if plan.sizes.max(initial=0) <= GROUP_ROWS:
                 return self._fold(rows, groups, plan)
@@ -64,13 +65,6 @@ class CpuEngine:
             for other in others:
                 other.result()
         return sums
-
-
-def _plain(array: NDArray[Any], dtype: type) -> NDArray[Any]:
-    """Return an array of the one type that the loops are compiled for: contiguous and read-only."""
-    view = np.ascontiguousarray(array, dtype).view()
-    view.flags.writeable = False
-    return view
 
 
 def _panels(matrix: NDArray[Any], dtype: torch.dtype) -> NDArray[Any]:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import njit
 
+from valuation.compiled import Array, compiled, inlined
 from valuation.fold.lanes import (
     LANES,
     argmax,
@@ -26,10 +27,6 @@ from valuation.fold.phases import COSINE, ROUNDER, SINE, UNIT
 TILE_ROWS = 6  # As many running products as the registers hold.
 ROUNDER_BITS = int(ROUNDER.view(np.int32))
 EVEN_ROUNDER = 1.5 * 2**53  # As ROUNDER, but for a float64, and to the nearest even integer.
-
-Array = Any  # numba types each array when it compiles.
-compiled = njit(cache=True, nogil=True, error_model="numpy")
-inlined = njit(forceinline=True, error_model="numpy")
 
 
 class Arrangement(NamedTuple):

@@ -1,9 +1,12 @@
 """Give each waiting row its fold, pane and cell, and have the engine sum the features of each."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from valuation.encoding.encoder import Batch
@@ -14,6 +17,7 @@ from valuation.sketch.part import Chunk, Grouped
 
 CHUNK_ROWS = 4_096  # Rows wait until there are this many, which spreads the fixed cost of a fold.
 CALL_STREAMS = 32  # Streams in one call of the engine. Each adds about 1.6 MB to the sums that come back.
+CALLS_AHEAD = 2  # With several threads, the engine works this far ahead of the parts, so no core idles.
 
 
 class Pending(NamedTuple):
@@ -49,17 +53,33 @@ def _pieces(stream: int, pending: Pending) -> Iterator[_Piece]:
         yield _Piece(stream, rows[part], pending.first_row + start, moments, arrivals[part])
 
 
-def fold_pending(features: FeatureMap, streams: Sequence[Pending]) -> Iterator[tuple[int, Chunk]]:
-    """Yield each stream's position and its chunks, in order."""
+def _calls(streams: Sequence[Pending]) -> Iterator[list[_Piece]]:
     call: list[_Piece] = []
     for stream, pending in enumerate(streams):
         for piece in _pieces(stream, pending):
             call.append(piece)
             if len(call) == CALL_STREAMS or sum(len(each.rows) for each in call) >= CHUNK_ROWS:
-                yield from _fold(features, call)
+                yield call
                 call = []
     if call:
-        yield from _fold(features, call)
+        yield call
+
+
+def fold_pending(features: FeatureMap, streams: Sequence[Pending]) -> Iterator[tuple[int, Chunk]]:
+    """Yield each stream's position and its chunks, in order."""
+    calls = list(_calls(streams))
+    if len(calls) == 1 or torch.get_num_threads() == 1:
+        for call in calls:
+            yield from _fold(features, call)
+        return
+    with ThreadPoolExecutor(CALLS_AHEAD) as pool:
+        ahead: deque[Future[list[tuple[int, Chunk]]]] = deque()
+        for call in calls:
+            ahead.append(pool.submit(list, _fold(features, call)))
+            if len(ahead) > CALLS_AHEAD:
+                yield from ahead.popleft().result()
+        while ahead:
+            yield from ahead.popleft().result()
 
 
 def _keys(features: FeatureMap, piece: _Piece, cells: NDArray[np.int32]) -> list[NDArray[np.int64]]:
@@ -72,6 +92,17 @@ def _keys(features: FeatureMap, piece: _Piece, cells: NDArray[np.int32]) -> list
     return [panes % FOLDS, panes, cells.astype(np.int64)]
 
 
+def _distinct(numbers: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.int64]]:
+    """Return the distinct numbers, each one's position among them, and their counts."""
+    least = numbers.min()
+    if numbers.max() - least > CHUNK_ROWS:
+        return np.unique(numbers, return_inverse=True, return_counts=True)
+    offsets = numbers - least
+    counts = np.bincount(offsets)
+    present = np.flatnonzero(counts)
+    return present + least, (np.cumsum(counts > 0) - 1)[offsets], counts[present]
+
+
 def _fold(features: FeatureMap, pieces: Sequence[_Piece]) -> Iterator[tuple[int, Chunk]]:
     rows = _stacked([piece.rows for piece in pieces])
     cells = features.engine.nearest(rows)
@@ -81,7 +112,7 @@ def _fold(features: FeatureMap, pieces: Sequence[_Piece]) -> Iterator[tuple[int,
         span = slice(start, start + len(piece.rows))
         layout = []
         for kind, numbers in enumerate(_keys(features, piece, cells[span])):
-            keys, index, counts = np.unique(numbers, return_inverse=True, return_counts=True)
+            keys, index, counts = _distinct(numbers)
             groups[kind, span] = count + index
             layout.append((keys, index.astype(np.int32), counts, slice(count, count + len(keys))))
             count += len(keys)

@@ -4,6 +4,7 @@ from typing import Self
 
 import numpy as np
 
+from valuation.compiled import Array, compiled, read_only
 from valuation.kernel.features import FeatureMap
 from valuation.sketch.part import Arrays, Chunk, stored
 
@@ -32,14 +33,8 @@ class Neighbours:
     def add(self, chunk: Chunk) -> None:
         if chunk.times is not None:
             return
-        rows = np.clip(chunk.rows.take(self._dimensions, 1), -self._limit, self._limit)
-        steps = np.diff(np.concatenate([self._last, rows]), axis=0)
-        squares, ones = rows * rows, np.ones(len(rows), np.float32)
-        self._sums[0] += len(rows)
-        self._sums[1:5] += [ones @ rows, ones @ squares, ones @ (squares * rows), ones @ (squares * squares)]
-        self._sums[5] += len(steps)
-        self._sums[6] += ones[: len(steps)] @ (steps * steps)
-        self._last = rows[-1:].copy()
+        rows = read_only(chunk.rows, np.float32)
+        self._last = _add(rows, self._dimensions, self._limit, self._last, self._sums)
 
     @property
     def alike(self) -> bool:
@@ -63,3 +58,38 @@ class Neighbours:
     def load(self, arrays: Arrays) -> None:
         self._sums = stored(arrays, "sums", np.float64, *self._sums.shape)
         self._last = stored(arrays, "last", np.float32, None, len(self._dimensions))[-1:]
+
+
+@compiled
+def _add(rows: Array, dimensions: Array, limit: float, last: Array, sums: Array) -> Array:
+    """Add at least one row to `sums`, and return the last one's watched values."""
+    watched = np.zeros((len(rows) + 1, WATCHED), np.float32)  # A fixed width is one vector's work a row.
+    for row in range(len(rows)):
+        for at in range(len(dimensions)):
+            watched[row + 1, at] = rows[row, np.uintp(dimensions[at])]
+    for at in range(len(dimensions)):
+        watched[0, at] = last[0, at] if len(last) else watched[1, at]
+    first, second, third = np.zeros(WATCHED), np.zeros(WATCHED), np.zeros(WATCHED)
+    fourth, steps = np.zeros(WATCHED), np.zeros(WATCHED)
+    for row in range(len(rows)):
+        for at in range(WATCHED):
+            before = np.float64(min(max(watched[row, at], -limit), limit))
+            value = np.float64(min(max(watched[row + 1, at], -limit), limit))
+            first[at] += value
+            second[at] += value**2
+            third[at] += value**3
+            fourth[at] += value**4
+            steps[at] += (value - before) ** 2
+    for at in range(len(dimensions)):
+        added = (
+            float(len(rows)),
+            first[at],
+            second[at],
+            third[at],
+            fourth[at],
+            len(rows) - 1.0 + len(last),
+            steps[at],
+        )
+        for kind, total in enumerate(added):
+            sums[kind, at] += total
+    return watched[-1:, : len(dimensions)].copy()
