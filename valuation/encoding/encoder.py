@@ -5,16 +5,18 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike, NDArray
 
 from valuation.encoding import cells, times
-from valuation.encoding.blocks import Block
 from valuation.encoding.schema import Column, Schema, column_key
 from valuation.encoding.tables import Table, name_columns, to_arrow
+
+if TYPE_CHECKING:
+    from valuation.encoding.blocks import Block
 
 EXCERPT_CHARACTERS = 40  # Enough of a cell to recognise it.
 EXPLAINED_REJECTS = 20  # Quoting a cell is slow, so a column quotes only its first few in a batch.
@@ -102,7 +104,7 @@ class _Layout(NamedTuple):
     """How to read tables of one Arrow schema: plain numbers all at once, and other columns one by one."""
 
     fields: pa.Schema
-    block: Block | None
+    block: "Block | None"
     block_sources: list[int]
     """Positions in the table."""
     block_columns: list[int]
@@ -155,7 +157,9 @@ class Encoder:
         table, rejects = to_arrow(table), _Rejects()
         return self._times(self._match(table, enumerate(table.column_names), rejects)[0], len(table), rejects)
 
-    def _block(self, indices: list[int]) -> Block:
+    def _block(self, indices: list[int]) -> "Block":
+        from valuation.encoding.blocks import Block  # Reading a market file should not load numba.
+
         columns, spans = [self.schema.columns[i] for i in indices], [self._spans[i] for i in indices]
         return Block(columns, spans, self.schema.clip)
 
