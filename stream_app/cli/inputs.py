@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -11,10 +11,11 @@ import numpy as np
 import pyarrow as pa
 
 from stream_app.cli.options import CalibrationOptions, PolicyOptions, Settings
-from stream_app.cli.output import progress, say
+from stream_app.cli.output import printable, progress, say
 from stream_app.files import Source, open_source
 from stream_app.intake import adapt
 from stream_app.market import Market, load_market, load_vendors, validate
+from stream_app.wire import vendor_name
 from valuation.encoding.encoder import Encoder
 from valuation.encoding.schema import Schema
 from valuation.errors import InputError
@@ -22,6 +23,8 @@ from valuation.kernel.calibration import SAMPLE_ROWS, calibrate
 from valuation.policy import Policy
 
 FILES_MARKET = "files"  # The name of a market that lasts for one command.
+TRUSTED = ""  # The trusted sample takes part in calibration, under a name that no vendor can have.
+MAX_TIME_COLUMNS = 6  # From the year to the second.
 DAY_NUMBERS = (25_000, 60_000)  # The years 1968 to 2064, as spreadsheets count days.
 _SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3_600, "d": 86_400, "w": 604_800}
 
@@ -51,8 +54,9 @@ def open_inputs(
         market = _load(market_file, settings)
     else:
         _check_options(settings)
-        encoders = _image_encoder([*vendors.values(), trusted])
-        market = calibrate_market(_sample(vendors), settings, name=name, seed=seed, encoders=encoders)
+        sources = vendors | ({TRUSTED: trusted} if trusted else {})
+        encoders = _image_encoder(sources.values())
+        market = calibrate_market(_sample(sources), settings, name=name, seed=seed, encoders=encoders)
     return Inputs(market, vendors, trusted)
 
 
@@ -94,12 +98,16 @@ def market_from_broker(broker: str, settings: Settings, *, name: str, seed: int)
         sampling = sample_topics(Connection(broker), name, rows=SAMPLE_ROWS, own_topics=topics)
         samples, trusted = asyncio.run(sampling)
     say(f"Sampled {sum(map(len, samples.values())):,} rows of {len(samples)} vendor(s).")
+    if settings.trusted:
+        trusted = open_source(settings.trusted, **asdict(settings.reading)).sample(SAMPLE_ROWS)
+    samples |= {} if trusted is None else {TRUSTED: trusted}
     return calibrate_market(samples, settings, name=name, seed=seed), trusted is not None
 
 
 def _by_vendor(sources: Sequence[Source]) -> dict[str, Source]:
     vendors: dict[str, Source] = {}
     for source in sources:
+        vendor_name(source.vendor)
         if vendors.setdefault(source.vendor, source) is not source:
             raise InputError(
                 f"{vendors[source.vendor].path} and {source.path} would both be the vendor "
@@ -129,14 +137,14 @@ def _sample(vendors: Mapping[str, Source]) -> dict[str, pa.Table]:
     samples = {}
     with progress() as bars:
         for vendor, source in vendors.items():
-            task = bars.add_task(f"Sampling {vendor}", total=None)
+            task = bars.add_task(printable(f"Sampling {source.vendor}"), total=None)
             samples[vendor] = source.sample(SAMPLE_ROWS)
             bars.update(task, completed=source.rows, total=source.rows)
     return samples
 
 
-def _image_encoder(sources: Sequence[Source | None]) -> dict[str, str]:
-    if not any(source and source.path.is_dir() for source in sources):
+def _image_encoder(sources: Iterable[Source]) -> dict[str, str]:
+    if not any(source.path.is_dir() for source in sources):
         return {}
     from stream_app.pretrained import DEFAULT_IMAGE_MODEL
 
@@ -154,8 +162,8 @@ def _notice_day_numbers(layout: Schema, samples: Mapping[str, pa.Table]) -> None
         known = np.empty(0) if times is None else times[np.isfinite(times)]
         if len(known) and DAY_NUMBERS[0] < known.min() <= known.max() < DAY_NUMBERS[1]:
             say(
-                f"{vendor}'s times, such as {known[0]:g}, are read as seconds since 1970. If they are "
-                "a spreadsheet's day numbers, format the column as dates and save the file again."
+                f"Times such as {known[0]:g} in {vendor or 'the trusted sample'} are read as seconds "
+                "since 1970. If they are a spreadsheet's day numbers, save the column as dates."
             )
 
 
@@ -169,6 +177,8 @@ def _override(policy: Policy, options: PolicyOptions) -> Policy:
 
 def _calibrate_arguments(options: CalibrationOptions) -> dict[str, Any]:
     time = tuple(part.strip() for part in options.time.split(",")) if options.time else ()
+    if len(time) > MAX_TIME_COLUMNS:
+        raise InputError("--time takes at most six columns: year, month, day, hour, minute and second.")
     arguments = {
         "ignore": options.ignore or (),
         "keep": options.keep or (),

@@ -92,8 +92,9 @@ def init(
     if broker:
         market, has_trusted = market_from_broker(broker, settings, name=name, seed=seed)
     else:
-        market, has_trusted = open_inputs(files or [], settings, name=name, seed=seed).market, False
-    reference = market.policy.reference or ("trusted" if has_trusted or settings.trusted else "uniform")
+        inputs = open_inputs(files or [], settings, name=name, seed=seed)
+        market, has_trusted = inputs.market, inputs.trusted is not None
+    reference = market.policy.reference or ("trusted" if has_trusted else "uniform")
     market = market.model_copy(update={"policy": market.policy.model_copy(update={"reference": reference})})
     save_market(market, output, overwrite=force)
     typer.echo(printable(_summary(market, output)))
