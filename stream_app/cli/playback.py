@@ -1,0 +1,163 @@
+"""`demo` and `replay`: the service's agent, fed from memory or from files."""
+
+import asyncio
+import socket
+import time
+from collections.abc import AsyncIterator, Iterable
+from contextlib import AsyncExitStack, aclosing
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich.console import Console
+from rich.live import Live
+
+from stream_app.cli.options import Device, Files, Json, Name, OptionalMarketFile, Settings, grouped
+from stream_app.cli.output import emit, say
+from stream_app.market import Market, check_name
+from stream_app.service.settings import LOOPBACK, PORT, Listener
+from stream_app.terminal import alert_line, leaderboard
+from valuation.errors import InputError
+from valuation.messages import Alert, Valuation
+
+if TYPE_CHECKING:
+    from stream_app.service.interleave import Round
+
+DEMO_ROUND_SECONDS = 0.4
+LIVE_VENDORS = 20  # A live display cannot scroll.
+
+Results = AsyncIterator[tuple[Valuation, list[Alert]]]
+Host = Annotated[
+    str, typer.Option("--host", metavar="ADDRESS", help="Where to listen. `0.0.0.0` is everywhere.")
+]
+Port = Annotated[
+    int, typer.Option("--port", metavar="P", min=0, max=65_535, help="For the page and /metrics.")
+]
+OptionalPort = Annotated[
+    int | None,
+    typer.Option(
+        "--port",
+        metavar="P",
+        min=0,
+        max=65_535,
+        help=f"For the page and /metrics. Default: {PORT} or a free one, and none with --json.",
+    ),
+]
+
+
+def demo(
+    host: Host = LOOPBACK,
+    port: OptionalPort = None,
+    json: Json = False,
+    device: Device = None,
+    write: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Write the vendors as CSV, with a market file, instead."),
+    ] = None,
+    broker: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="Send the vendors to Kafka without end, instead.")
+    ] = None,
+    name: Name = "demo",
+) -> None:
+    """Watch five vendors of handwritten digits being valued, with no broker. One of them starts to cheat.
+
+    With `--json` there is no pacing, and it ends.
+    """
+    check_name(name)
+    from stream_app import demo as show
+
+    if write:
+        show.write_demo(write, name)
+        say(f"{write} now holds market.toml and {'.csv, '.join(show.VENDORS)}.csv and trusted.csv")
+    if broker:
+        from stream_app.kafka.connection import Connection
+
+        say(f"Sending the demo's vendors to {name}.samples. Ctrl-C stops.")
+        asyncio.run(show.publish_demo(Connection(broker), name, DEMO_ROUND_SECONDS))
+    if not write and not broker:
+        if not json:
+            say("\n".join(f"{vendor} {story}." for vendor, story in show.VENDORS.items()))
+        pace = 0 if json else DEMO_ROUND_SECONDS
+        asyncio.run(
+            _play(show.demo_market(name), show.demo_rounds(), device, host, port, json=json, pace=pace)
+        )
+
+
+@grouped
+def replay(
+    files: Files,
+    settings: Settings,
+    market: OptionalMarketFile = None,
+    host: Host = LOOPBACK,
+    port: OptionalPort = None,
+    json: Json = False,
+) -> None:
+    """Stream files through the service's agent with no broker, to see values move and alerts fire.
+
+    Rows are interleaved by `--time`, or else in proportion. The page stays up afterwards, unless `--json`.
+
+    Example: `feedworth replay stations/*.csv --time date --pane 7d`
+    """
+    from stream_app.cli.inputs import open_inputs
+    from stream_app.service.interleave import interleave
+
+    inputs = open_inputs(files, settings, market)
+    if inputs.market.policy.reference == "trusted" and not inputs.trusted:
+        raise InputError(
+            "the reference is `trusted`: add --trusted FILE, or choose another with --reference."
+        )
+    rounds = interleave(inputs.market, inputs.vendors, inputs.trusted)
+    asyncio.run(_play(inputs.market, rounds, settings.device, host, port, json=json))
+
+
+async def _play(
+    market: Market,
+    rounds: Iterable["Round"],
+    device: str | None,
+    host: str,
+    port: int | None,
+    *,
+    json: bool,
+    pace: float = 0,
+) -> None:
+    from stream_app.service.lifetime import run_until, signalled
+    from stream_app.service.replay import Replay
+
+    player = Replay(market, device)
+    async with AsyncExitStack() as stack:
+        results = await stack.enter_async_context(aclosing(player.play(rounds)))
+        if port is not None or not json:
+            listener = Listener.from_environment(host, _usual_port(host) if port is None else port)
+            url = await stack.enter_async_context(player.pipeline.serving(listener))
+            say(f"The live page is at {url}, and the metrics at {url}/metrics")
+        await (_print(results) if json else run_until(signalled(), [_display(results, pace)]))
+
+
+def _usual_port(host: str) -> int:
+    """Return the usual port if it is free, or else 0, for any."""
+    try:
+        socket.create_server((host, PORT)).close()
+    except OSError:
+        return 0
+    return PORT
+
+
+async def _print(results: Results) -> None:
+    async for valuation, alerts in results:
+        for message in (*alerts, valuation):
+            emit(message)
+
+
+async def _display(results: Results, pace: float) -> None:
+    console = Console()
+    with Live(console=console, auto_refresh=False, transient=True) as live:
+        due = time.monotonic()
+        async for valuation, alerts in results:
+            for alert in alerts:
+                console.print(alert_line(alert))
+            live.update(leaderboard(valuation, limit=LIVE_VENDORS), refresh=console.is_terminal)
+            due = max(due + pace, time.monotonic())
+            await asyncio.sleep(due - time.monotonic())
+    console.print(leaderboard(valuation))
+    say("That was all the input. The page stays up until Ctrl-C.")
+    await asyncio.Future()

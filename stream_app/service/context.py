@@ -1,0 +1,35 @@
+"""What the roles of one process share."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
+
+from stream_app.kafka.connection import Connection
+from stream_app.kafka.topics import Topics
+from stream_app.service import store
+from stream_app.service.agents import Pipeline
+from stream_app.service.chunks import Assembler
+from stream_app.service.health import Watchdog
+from stream_app.service.settings import ServeSettings
+
+GLANCE_SECONDS = 0.1  # How often a loop looks at state in this process.
+SURVEY_SECONDS = 2  # How often one asks the broker.
+SURVEY_TIMEOUT_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Context:
+    pipeline: Pipeline
+    settings: ServeSettings
+    connection: Connection
+    topics: Topics
+    producer: AIOKafkaProducer
+    probe: AIOKafkaConsumer
+    """Asks for offsets. It is not Faust's client, so it still answers if that one has died."""
+    watchdog: Watchdog
+
+    async def load(self, slots: Collection[str], duty: str) -> Assembler:
+        """Read what is stored for some slots. Each record read is progress in `duty`."""
+        async with store.reading_patiently(self.connection, self.topics.checkpoints, slots) as reader:
+            return await store.assemble(reader, lambda slot: slot in slots, lambda: self.watchdog.beat(duty))

@@ -1,0 +1,133 @@
+"""What an operator does: commands about vendors, and backing up, restoring and resetting state."""
+
+import re
+import zipfile
+import zlib
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from aiokafka import TopicPartition
+
+from stream_app.kafka.connection import Connection
+from stream_app.kafka.topics import Topics
+from stream_app.market import Market
+from stream_app.service import store
+from stream_app.service.chunks import Checkpoint, Revision
+from stream_app.service.folding import partition_of, slot_of
+from stream_app.service.judge import ALERTS_SLOT
+from stream_app.service.payload import unpack
+from stream_app.service.roster import Command, Roster
+from valuation.errors import CorruptState, InputError
+
+_ENTRY = re.compile(r"(.+)@(\d+)\.(\d+)")
+
+
+async def send_command(market: Market, connection: Connection, command: Command) -> None:
+    """Append a command to the control topic. Processes obey it now, or when they next start."""
+    topics = Topics(market.name)
+    async with store.reading(connection, topics.control) as reader:
+        removed = (await store.read_roster(reader)).is_removed(command.vendor)
+    if command.action == "readmit":
+        if not removed:
+            raise InputError(
+                f"the vendor {command.vendor!r} has not been removed, so its records already count."
+            )
+        command = command.model_copy(update={"offsets": await _input_ends(market, connection)})
+    async with connection.producer() as producer:
+        await producer.send_and_wait(topics.control, command.model_dump_json().encode(), partition=0)
+
+
+async def _input_ends(market: Market, connection: Connection) -> dict[str, int]:
+    pattern = re.compile(store.input_pattern(market))
+    async with connection.admin() as admin, connection.consumer() as consumer:
+        described = await admin.describe_topics(list(filter(pattern.match, await admin.list_topics())))
+        partitions = [
+            TopicPartition(one["topic"], part["partition"]) for one in described for part in one["partitions"]
+        ]
+        return {
+            slot_of(partition): end for partition, end in (await consumer.end_offsets(partitions)).items()
+        }
+
+
+async def back_up(market: Market, connection: Connection, path: Path) -> int:
+    """Write the latest checkpoints to a new zip file, and return their number. The service may be running."""
+    if path.exists():
+        raise InputError(f"{path} exists. Name a new file for the backup.")
+    checkpoints = list(await store.stored_checkpoints(connection, Topics(market.name)))
+    if not checkpoints:
+        raise InputError(f"the market {market.name!r} has no checkpoint yet, so there is nothing to back up.")
+    for checkpoint in checkpoints:
+        unpack(checkpoint, market.calibration)
+    path.touch(0o600)  # With a label, sketches hold some raw rows.
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for checkpoint in checkpoints:
+            archive.writestr("{}@{}.{}".format(checkpoint.slot, *checkpoint.revision), checkpoint.payload)
+    return len(checkpoints)
+
+
+def read_backup(market: Market, path: Path) -> Iterator[Checkpoint]:
+    """Yield the checkpoints of a backup, each checked against the market."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            for name in archive.namelist() or [""]:
+                if not (match := _ENTRY.fullmatch(name)):
+                    raise zipfile.BadZipFile("it does not hold checkpoints")
+                checkpoint = Checkpoint(match[1], Revision(int(match[2]), int(match[3])), archive.read(name))
+                unpack(checkpoint, market.calibration)
+                yield checkpoint
+    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
+        raise CorruptState(f"{path} is not a whole backup from `feedworth state backup`: {error}") from None
+
+
+async def restore(market: Market, connection: Connection, path: Path, rewind: Collection[str] = ()) -> int:
+    """Replace the stored state with a backup's. Topics in `rewind` are read again from their start."""
+    slots = [
+        checkpoint.slot for checkpoint in read_backup(market, path)
+    ]  # Nothing is deleted for a bad file.
+    inputs = {partition_of(slot).topic for slot in slots if slot != ALERTS_SLOT}
+    if unknown := set(rewind) - inputs:
+        raise InputError(f"--rewind {min(unknown)}: the backup's topics are {', '.join(sorted(inputs))}.")
+    topics = Topics(market.name)
+    await topics.ensure(connection)
+    async with store.reading(connection, topics.control) as reader:
+        roster = await store.read_roster(reader)
+    await _replace(connection, topics, (_moved(one, roster, rewind) for one in read_backup(market, path)))
+    return len(slots)
+
+
+def _moved(checkpoint: Checkpoint, roster: Roster, rewind: Collection[str]) -> Checkpoint:
+    """On another cluster the control topic is shorter, and its next commands must not pass for obeyed."""
+    offset, commands = checkpoint.revision
+    if checkpoint.slot != ALERTS_SLOT and partition_of(checkpoint.slot).topic in rewind:
+        offset = 0
+    return replace(checkpoint, revision=Revision(offset, min(commands, roster.commands)))
+
+
+async def reset(market: Market, connection: Connection) -> None:
+    """Delete the stored state, so that the next start folds the retained log again."""
+    await _replace(connection, Topics(market.name), [])
+
+
+async def _replace(connection: Connection, topics: Topics, checkpoints: Iterable[Checkpoint]) -> None:
+    await _refuse_while_running(connection, topics)
+    async with store.reading(connection, topics.checkpoints) as reader:
+        stored = await store.assemble(reader, wanted=lambda slot: False)
+    async with connection.producer() as producer:
+        writer = store.Writer(producer, topics)
+        for slot, keys in stored.keys.items():
+            await writer.delete(slot, list(keys))
+        for checkpoint in checkpoints:
+            await writer.write(checkpoint)
+
+
+async def _refuse_while_running(connection: Connection, topics: Topics) -> None:
+    """A running process would write its own state back."""
+    async with connection.admin() as admin:
+        for group in (topics.workers_group, topics.aggregators_group):
+            (answer,) = await admin.describe_consumer_groups([group])
+            if members := sum(len(found["members"]) for found in answer.to_object()["groups"]):
+                raise InputError(
+                    f"the group {group} still has {members} member(s). Stop every `feedworth serve` of this "
+                    "market first; one that was killed leaves the group after its --session-seconds."
+                )

@@ -1,0 +1,58 @@
+"""How a process runs. Nothing here changes a value, so workers of one market may differ in it."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from stream_app.wire.limits import MAX_VENDORS
+from valuation.errors import InputError
+
+Role = Literal["all", "worker", "aggregator"]
+
+LOOPBACK = "127.0.0.1"
+PORT = 8000
+
+
+@dataclass(frozen=True)
+class Listener:
+    """Where the page, /metrics and the probes are served."""
+
+    host: str = LOOPBACK
+    port: int = PORT
+    token: str | None = field(default=None, repr=False)
+
+    @classmethod
+    def from_environment(cls, host: str, port: int) -> "Listener":
+        """Take the token from FEEDWORTH_PAGE_TOKEN, or from the file that FEEDWORTH_PAGE_TOKEN_FILE names."""
+        if not (path := os.environ.get("FEEDWORTH_PAGE_TOKEN_FILE")):
+            return cls(host, port, os.environ.get("FEEDWORTH_PAGE_TOKEN") or None)
+        if not (token := Path(path).read_text().strip()):
+            raise InputError(f"FEEDWORTH_PAGE_TOKEN_FILE names {path}, which is empty: put the token in it.")
+        return cls(host, port, token)
+
+
+@dataclass(frozen=True)
+class ServeSettings:
+    """The options of `feedworth serve`, whose help explains each."""
+
+    role: Role = "all"
+    device: str | None = None
+    checkpoint_seconds: float = 30
+    checkpoint_rate: float = 4
+    session_seconds: float = 20
+    stall_seconds: float = 300
+    max_vendors: int = MAX_VENDORS
+
+    def writing_seconds(self, written_bytes: int) -> float:
+        """Return the time over which these bytes of checkpoints keep to the rate."""
+        return written_bytes / (self.checkpoint_rate * 1e6)
+
+    def group_options(self) -> dict[str, int]:
+        """Return the timings of a consumer group's member, as aiokafka takes them."""
+        session_ms = int(self.session_seconds * 1000)
+        return {
+            "session_timeout_ms": session_ms,
+            "heartbeat_interval_ms": min(session_ms // 4, 1_000),  # Also how soon a rebalance is noticed.
+            "request_timeout_ms": session_ms + 20_000,  # A join waits for the slowest member.
+        }
