@@ -39,11 +39,11 @@ def read_arrow(value: bytes) -> pa.Table:
             enforce(
                 Reason.EXPANDS_TOO_FAR, sum(_expanded(part) for column in table for part in column.chunks)
             )
+        return table.combine_chunks() if len(table) else pa.table({})
     except BadRecord:
         raise
     except (pa.ArrowException, OSError, ValueError, struct.error) as error:
         raise BadRecord(Reason.BAD_ARROW, f"the record is not a valid Arrow IPC stream: {error}") from None
-    return table
 
 
 def _messages(value: bytes) -> Iterator[tuple[Node, memoryview]]:
@@ -69,7 +69,7 @@ def _messages(value: bytes) -> Iterator[tuple[Node, memoryview]]:
 
 def _weigh_stream(value: bytes) -> bool:
     """Enforce the limits that the metadata reveals. Return whether any column can repeat a stored value."""
-    rows = cells = arrays = inflated = 0
+    rows = cells = arrays = inflated = dictionary_cells = dictionary_bytes = 0
     repeats_values = False
     for message, body in _messages(value):
         kind, header = message.scalar(1, "B"), message.child(2)
@@ -82,15 +82,18 @@ def _weigh_stream(value: bytes) -> bool:
             raise ValueError(
                 f"a message is not a batch, a dictionary or a schema of {MAX_SCHEMA_BYTES:,} bytes"
             )
-        rows += batch.scalar(0, "Q") if kind == _BATCH else 0
+        lengths, size = batch.longs(1, 2)[::2], _buffer_bytes(batch, body)
+        arrays += len(lengths) + sum(batch.longs(4, 1))
+        if kind == _DICTIONARY:
+            dictionary_cells, dictionary_bytes = dictionary_cells + sum(lengths), dictionary_bytes + size
+        else:  # Each batch has the dictionaries so far validated again, and perhaps copied.
+            rows += batch.scalar(0, "Q")
+            cells, inflated = cells + sum(lengths) + dictionary_cells, inflated + size + dictionary_bytes
         enforce(Reason.TOO_MANY_ROWS, rows)
-        lengths = batch.longs(1, 2)[::2]
-        cells, arrays = cells + sum(lengths), arrays + len(lengths) + sum(batch.longs(4, 1))
-        enforce(Reason.TOO_MANY_CELLS, cells)
+        enforce(Reason.TOO_MANY_CELLS, max(cells, dictionary_cells))
+        enforce(Reason.EXPANDS_TOO_FAR, max(inflated, dictionary_bytes))
         if arrays > MAX_ARRAYS:
             raise ValueError(f"it has over {MAX_ARRAYS:,} arrays; combine its batches")
-        inflated += _buffer_bytes(batch, body)
-        enforce(Reason.EXPANDS_TOO_FAR, inflated)
     return repeats_values
 
 

@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 import fastavro
+from fastavro.read import LOGICAL_READERS
 
 from stream_app.wire import limits
 from stream_app.wire.records import BadRecord, Reason, enforce
@@ -14,7 +15,22 @@ from stream_app.wire.registry import Registry
 from stream_app.wire.rows import Row
 
 SCHEMA_HEADER = "__value_schema_id"
-MAX_PRECISION = 100  # Digits of a decimal; databases stop at 76.
+MAX_DECIMAL_BYTES = 32  # 76 digits, where databases stop.
+_OUR_DECIMAL = "feedworth-decimal"
+
+
+def _read_decimal(data: bytes, schema: dict[str, Any], _: object) -> float:
+    """fastavro's own reader is quadratic: it takes minutes over a decimal of a megabyte."""
+    if len(data) > MAX_DECIMAL_BYTES:
+        raise ValueError(f"a decimal has over {MAX_DECIMAL_BYTES} bytes")
+    return float(f"{int.from_bytes(data, signed=True)}e{-schema.get('scale', 0)}")
+
+
+def _with_our_decimal(schema: dict[str, Any]) -> dict[str, Any]:
+    return schema | {"logicalType": _OUR_DECIMAL} if schema.get("logicalType") == "decimal" else schema
+
+
+LOGICAL_READERS.update({f"{kind}-{_OUR_DECIMAL}": _read_decimal for kind in ("bytes", "fixed")})
 
 
 class AvroReader:
@@ -65,7 +81,7 @@ class AvroReader:
 def _parse(texts: list[str]) -> Any:
     named: dict[str, Any] = {}
     for text in texts:
-        schema = fastavro.parse_schema(json.loads(text), named)
+        schema = fastavro.parse_schema(json.loads(text, object_hook=_with_our_decimal), named)
     if not isinstance(schema, dict) or schema["type"] != "record":
         raise BadRecord(Reason.NOT_ROWS, "the schema is not an Avro record: send one row in each record")
     pending, fields = [(schema, -1, False)], 0
@@ -88,8 +104,6 @@ def _inner_types(
     kind = schema["type"]
     if repeated and (kind in ("null", "record", "error") or (kind == "fixed" and schema["size"] <= 0)):
         raise BadRecord(Reason.UNSUPPORTED_TYPE, f"an Avro array or map holds a {kind}: flatten it")
-    if schema.get("logicalType") == "decimal" and schema.get("precision", 0) > MAX_PRECISION:
-        raise BadRecord(Reason.UNSUPPORTED_TYPE, f"a decimal has over {MAX_PRECISION} digits: send a double")
     if kind not in ("record", "error", "array", "map"):
         return []
     enforce(Reason.TOO_DEEP, depth + 1)

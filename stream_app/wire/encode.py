@@ -6,6 +6,7 @@ import pyarrow as pa
 
 from stream_app.wire import limits
 from stream_app.wire.records import ARROW, CONTENT_TYPE
+from valuation.encoding.cells import plain
 from valuation.errors import InputError
 
 RECORD_ROWS = 1_000  # Faust's cost for each record is small beside the fold of this many rows.
@@ -28,13 +29,9 @@ def arrow_streams(table: pa.Table, rows: int = RECORD_ROWS) -> Iterator[tuple[in
 
 def plain_table(table: pa.Table) -> pa.Table:
     """Return the table with its dictionaries and views of text expanded."""
-    return table.cast(pa.schema([(field.name, _plain(field.type)) for field in table.schema]))
-
-
-def _plain(kind: pa.DataType) -> pa.DataType:
-    if pa.types.is_dictionary(kind):
-        return _plain(kind.value_type)
-    return {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}.get(kind, kind)
+    copied = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
+    columns = [column.cast(copied.get(column.type, column.type)) for column in map(plain, table.columns)]
+    return pa.table(columns, names=table.column_names)
 
 
 def _fitting(table: pa.Table) -> Iterator[tuple[int, bytes]]:

@@ -6,7 +6,6 @@ on its neighbours'. Objects, and columns of mixed kinds, become text, which the 
 
 import math
 from collections.abc import Iterable
-from decimal import Decimal
 from functools import lru_cache
 from itertools import chain
 from typing import Any
@@ -40,7 +39,7 @@ def plain_cell(cell: Any) -> Any:
     """Return the cell as one of the keys of `TYPES`, or None."""
     if type(cell) in _SCALARS:
         return cell
-    if isinstance(cell, int | Decimal):
+    if isinstance(cell, int):
         try:
             return float(cell)
         except OverflowError:
