@@ -134,7 +134,7 @@ def _state(pair: Comparison) -> str:
     if pair.limited_by == "trusted_rows":
         return "open; it needs a larger trusted sample"
     if pair.rows_needed:
-        return f"open; about {pair.rows_needed:,} more rows would decide it"
+        return f"open; about {float(f'{pair.rows_needed:.2g}'):,.0f} more rows would decide it"
     return "open; too close to call" if pair.limited_by == "tie" else "open"
 
 

@@ -51,7 +51,7 @@ def test_the_pictures_agree_with_the_figures(serve, visit):
     assert cells == [pair.decided for pair in valuation.comparisons]
     assert set(cells) == {True, False}
     expect(page.locator("#map .dot")).to_have_count(5)
-    expect(page.locator("#map .reference")).to_have_count(2)
+    expect(page.locator("#map .reference.strong")).to_have_text("Trusted sample")
     expect(page.locator("#history .caught")).to_have_count(1)
     expect(page.locator("#alerts dd").first).to_have_text("0.0812")
 

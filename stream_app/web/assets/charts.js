@@ -1,6 +1,7 @@
 // The pictures with two axes: values over time, the map, and value against price.
 
 const LABEL_LENGTH = 18;
+const MARK_PIXELS = 10;
 const MIN_CHART_PIXELS = 200;
 // Roughly the width of one character of a label, which is all that keeping labels apart needs.
 const CHARACTER_PIXELS = 6.8;
@@ -97,7 +98,7 @@ function labels(points, width, height) {
   return points.map(({ x, y, name, tone }) => {
     const text = shorten(name, LABEL_LENGTH);
     const length = text.length * CHARACTER_PIXELS;
-    const box = [0, -16, 16, -31, 31]
+    const box = [0, -16, 16]
       .flatMap((rise) => [[10, rise], [-10 - length, rise], [-length / 2, rise]])
       .map(([dx, dy]) => ({ left: x + dx, right: x + dx + length, top: y + dy - 7, bottom: y + dy + 7 }))
       .find(free);
@@ -129,15 +130,20 @@ function mapCard(view) {
   const draw = (width) => {
     const zoom = Math.min((width - 110) / (xs[1] - xs[0] || 1e-9), (height - 70) / (ys[1] - ys[0] || 1e-9));
     const place = ([x, y]) => ({ x: width / 2 + (x - (xs[0] + xs[1]) / 2) * zoom, y: height / 2 - (y - (ys[0] + ys[1]) / 2) * zoom });
-    const marks = references.map(([name, position]) => ({ ...place(position), name: REFERENCES[name][0], tone: name === valuation.reference ? "strong" : "minor" }));
+    const marks = references
+      .map(([name, position]) => ({ ...place(position), name: REFERENCES[name][0], tone: name === valuation.reference ? "strong" : "minor" }))
+      .filter((mark, index, all) => all.slice(0, index).every(({ x, y }) => Math.hypot(mark.x - x, mark.y - y) > MARK_PIXELS));
     const [dots, named] = vendorDots(placed, view, (entry) => place(entry.position));
+    const texts = labels([...marks.slice(0, 1), ...named, ...marks.slice(1)], width, height - 18);
+    // A lesser reference with no room for its name would only puzzle.
+    const legible = marks.filter((_, index) => index === 0 || texts[named.length + index]);
     const step = ticks([0, width / zoom], 9)[1];
     const centre = marks[0] ?? { x: width / 2, y: height / 2 };
     return [
       Array.from({ length: 10 }, (_, ring) => svg("circle.grid", { cx: centre.x, cy: centre.y, r: (ring + 1) * step * zoom })),
-      marks.toReversed().map(({ x, y, name, tone }) => svg("path.reference", { class: tone, d: `M${x},${y - 7}l7,7l-7,7l-7,-7z` }, svg("title", name))),
+      legible.toReversed().map(({ x, y, name, tone }) => svg("path.reference", { class: tone, d: `M${x},${y - 7}l7,7l-7,7l-7,-7z` }, svg("title", name))),
       dots,
-      labels([...marks.slice(0, 1), ...named, ...marks.slice(1)], width, height - 18),
+      texts,
       svg("text.label.minor", { x: 2, y: height - 4 }, `Rings are ${tickText(step)} apart`),
     ];
   };

@@ -71,15 +71,15 @@ function topBar(tone, label) {
 }
 
 function answer({ valuation }) {
-  const [, first, rest] = valuation.headline.match(/^(.*?\.)\s+(.*)$/s) ?? [null, valuation.headline, null];
+  const [, first, rest] = valuation.headline.match(/^(.*?[.:;])(\s.*)$/s) ?? [null, valuation.headline, null];
   const urgent = valuation.firing.filter((alert) => alert.severity !== "info");
   const rows = valuation.vendors.reduce((sum, entry) => sum + entry.rows, 0);
   return h("div.answer",
     h("p.eyebrow",
       valuation.comparisons.length > 0 && h("span.badge", { class: valuation.settled ? "good" : "warn" }, valuation.settled ? "Settled" : "Not settled"),
       `${plural(valuation.vendors.length, "vendor")} · ${plural(rows, "row")}`),
-    h("h1", first),
-    h("p.lede", rest && `${rest} `, measuredAgainst(valuation)),
+    h("h1", first, rest && h("span.rest", rest)),
+    h("p.lede", measuredAgainst(valuation)),
     urgent.slice(0, BANNER_ALERTS).map((alert) => h("a.banner", { class: alertTone(alert), href: "#alerts" },
       h("b", ALERT_TITLES[alert.kind]), h("span", alert.summary))),
     urgent.length > BANNER_ALERTS && h("a.banner", { href: "#alerts" }, `${count(urgent.length - BANNER_ALERTS)} more firing`));
@@ -100,7 +100,8 @@ function market() {
   if (!state.valuation?.vendors.length) {
     return h("div.answer.waiting", h("h1", "No vendor has been valued yet."),
       h("p.lede", live ? "This page fills in by itself when rows arrive. A vendor sends them with:" : "This report was made before any rows arrived."),
-      live && h("code", `feedworth publish FILE --name ${state.valuation?.market ?? "MARKET"} --broker HOST:PORT --vendor NAME`));
+      live && h("code", `feedworth publish FILE --name ${state.valuation?.market ?? "MARKET"} --broker HOST:PORT --vendor NAME`),
+      live && !state.valuation && h("p.muted", "A worker or a standby shows no valuation. Only the active aggregator does."));
   }
   const view = makeView();
   const { notes } = view.valuation;
@@ -108,11 +109,11 @@ function market() {
   const slots = [
     answer(view),
     leaderboardCard(view),
+    notes.length > 0 && card("notes", "Keep in mind", null, h("ul.notes", notes.map((note) => h("li", note)))),
     historyCard(view),
     h("div.halves", pairsCard(view), mapCard(view)),
     alertsCard(view),
     h("div.halves", pickCard(view), priceCard(view)),
-    notes.length > 0 && card("notes", "Keep in mind", null, h("ul.notes", notes.map((note) => h("li", note)))),
     !live && vendorsCard(view),
     stamp(view),
   ];

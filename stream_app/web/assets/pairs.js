@@ -17,7 +17,7 @@ function pairsCard(view) {
   const steps = ranked.map((vendor) => view.nextPair(vendor)).filter(Boolean);
   const everyPair = comparisons.length > steps.length || steps.length === 1;
   const strip = !everyPair || ranked.length > MATRIX_VENDORS;
-  const open = steps.filter((pair) => !pair.decided);
+  const open = comparisons.filter((pair) => !pair.decided);
   const decided = comparisons.filter((pair) => pair.decided).length;
   const caption = `${count(decided)} of ${plural(comparisons.length, everyPair ? "pair" : "neighbouring pair")} decided. A pair is decided once its gap exceeds its margin.`;
   return card("pairs", "What is decided", caption,
