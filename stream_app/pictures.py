@@ -1,4 +1,4 @@
-"""Decode an image that a vendor supplied, within limits. A cell is the image itself, never its path or URL."""
+"""Decode a vendor's image, within limits. A cell is the image itself, never its path or URL."""
 
 import io
 

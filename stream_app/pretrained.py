@@ -126,7 +126,9 @@ class _TextModel(_Model):
 
     def _forward(self, items: Sequence[str]) -> Any:
         longest = min(MAX_TOKENS, self._tokenizer.model_max_length)
-        tokens = self._tokenizer(items, padding=True, truncation=True, max_length=longest, return_tensors="pt")
+        tokens = self._tokenizer(
+            items, padding=True, truncation=True, max_length=longest, return_tensors="pt"
+        )
         states = self._network(**tokens.to(self._network.device)).last_hidden_state
         return (states * tokens["attention_mask"][..., None]).sum(1)
 

@@ -2,7 +2,7 @@
 
 The paper's "Ours cond." (section 6.1) is −MMD between the predictions and the labels, as two bags of values.
 That gives full marks to a vendor who swaps the names of two equally common classes. So each prediction stays
-beside its label here: the value is −MMD({(yⱼ, ŷⱼ)}, {(yⱼ, yⱼ)}), which is 0 only if every prediction is right.
+beside its label here: the value is −MMD({(yⱼ, ŷⱼ)}, {(yⱼ, yⱼ)}), which is 0 only if every ŷⱼ is right.
 """
 
 import math
@@ -66,9 +66,10 @@ def conditional_values(
         training, reference = _hold_out(training)
     else:
         reference = _reservoir(trusted).rows[:REFERENCE_ROWS]
-    if len(reference) < MIN_ROWS:
+    layout = next(iter(reservoirs.values()))
+    if len(reference) < MIN_ROWS or len(layout.schema.columns) == 1:
         return {}
-    task = _Task(next(iter(reservoirs.values())), reference, learner, paired)
+    task = _Task(layout, reference, learner, paired)
     values, failures = {}, []
     for vendor, rows in training.items():
         try:

@@ -48,7 +48,9 @@ class ImageFolder(Source):
         columns = {"image": pa.array(map(self._bytes, files), pa.binary())}
         if self._labelled:
             names = (file.parts[0] if len(file.parts) > 1 else None for file in files)
-            columns["label"] = pa.array([name and name.encode(errors="replace") for name in names], pa.string())
+            columns["label"] = pa.array(
+                [name and name.encode(errors="replace") for name in names], pa.string()
+            )
         return pa.table(columns)
 
     def _bytes(self, file: Path) -> bytes:

@@ -1,0 +1,133 @@
+"""Reproduce the paper's experiments, and check orders known by construction. See `docs/paper.md`."""
+
+import argparse
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import gettempdir
+
+import numpy as np
+from joblib import Memory
+
+from benchmarks.paper import behaviour, correlation, orders, plots
+from benchmarks.paper.correlation import TRIALS
+from benchmarks.paper.performance import performance
+from benchmarks.paper.settings import SETTINGS, digits_and_fashion
+from benchmarks.timing import show
+
+REFERENCES = ("trusted", "core", "pooled")
+LABELLED_ROWS = 4_000
+
+
+def _line(method: str, values: correlation.Values, truth: np.ndarray) -> list[str]:
+    cells = (
+        "{:.3f} ({:.3f})".format(*correlation.pearson(values[name], truth)) if name in values else ""
+        for name in REFERENCES
+    )
+    return [method, *cells, f"{np.median(values['seconds']):.2f}"]
+
+
+def correlations(options: argparse.Namespace) -> None:
+    memory, outside = Memory(options.cache, verbose=0), {}
+    for name in options.setting or SETTINGS:
+        setting = SETTINGS[name]()
+        truth = performance(setting, memory)
+        methods = [method for method in correlation.METHODS if setting.huber or "," not in method]
+        results = {method: correlation.ours(setting, method) for method in methods}
+        if options.baselines:
+            results |= correlation.baselines(setting, options.baselines, memory)
+        print(
+            f"\n{name}: {len(truth)} vendors of {setting.rows:,} rows, test scores {truth.round(3).tolist()}"
+        )
+        show(["Method", *REFERENCES, "CPU seconds"], (_line(*each, truth) for each in results.items()))
+        if not setting.huber:
+            outside[name] = truth, results["value"]
+    if outside:
+        plots.non_huber(outside, options.plots / "non-huber.png")
+
+
+def convergence(options: argparse.Namespace) -> None:
+    results = {name: behaviour.convergence(SETTINGS[name](), TRIALS) for name in ("CaliH", "MNIST")}
+    plots.convergence(results, options.plots / "convergence.png")
+    show(
+        ["ℓ₂ error / pairs out of order", *map(str, behaviour.SIZES)],
+        (
+            [f"{name}, {figure}", *(f"{l2:.3f} / {pairs:.1f}" for l2, _, pairs in trials.mean(0))]
+            for name, errors in results.items()
+            for figure, trials in errors.items()
+        ),
+    )
+
+
+def incentive(options: argparse.Namespace) -> None:
+    setting = digits_and_fashion(vendors=5)
+    changes = behaviour.incentive(setting, TRIALS)
+    plots.incentive(changes, options.plots / "incentive.png")
+    own = np.einsum("tvrv->vr", changes) / TRIALS
+    lines = ([liar + 1, *(f"{change:+.4f}" for change in row)] for liar, row in enumerate(own))
+    show(["Change in the liar's value", *behaviour.REFERENCES], lines)
+
+
+def _label_lines() -> Iterator[list[object]]:
+    for name, (table, label) in orders.labelled_sets().items():
+        markets = [orders.shuffled_labels(table, label, LABELLED_ROWS, seed) for seed in range(TRIALS)]
+        results = [orders.ranked(market, label=label) for market in markets]
+        yield [
+            name,
+            *(
+                sum(orders.in_true_order(each, figure) for each in results)
+                for figure in ("estimate", "conditional")
+            ),
+            sum(map(orders.decided, results)),
+            sum(orders.decided(orders.ranked(market, ignore=[label])) for market in markets),
+        ]
+
+
+def labels(options: argparse.Namespace) -> None:
+    header = [
+        f"Of {TRIALS} trials",
+        "true order by estimate",
+        "by conditional",
+        "pairs decided",
+        "label ignored",
+    ]
+    show(header, _label_lines())
+
+
+def _show_order(name: str, tables: orders.Tables) -> None:
+    result = orders.ranked(orders.embedded(tables))
+    lines = ([each.vendor, each.rank, f"{each.value:.4f}", f"{each.estimate:.4f}"] for each in result.vendors)
+    show([f"{name}: off topic", "rank", "value", "estimate"], lines)
+    print(f"\n{orders.decided(result)} of {len(result.comparisons)} pairs are decided.")
+
+
+def text(options: argparse.Namespace) -> None:
+    _show_order("News", orders.news(rows=560, trusted=500))
+
+
+def images(options: argparse.Namespace) -> None:
+    _show_order("CIFAR", orders.photos(rows=800, trusted=1_000))
+
+
+def main() -> None:
+    studies = {
+        study.__name__: study for study in (correlations, convergence, incentive, labels, text, images)
+    }
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.paper", description=__doc__)
+    parser.add_argument("--study", action="append", choices=studies, help="Repeatable. Default: all.")
+    parser.add_argument(
+        "--setting", action="append", choices=SETTINGS, help="For the correlations, likewise."
+    )
+    parser.add_argument("--baselines", metavar="PYTHON", help="An interpreter that has opendataval 1.3.0.")
+    parser.add_argument("--plots", type=Path, default=Path(gettempdir(), "feedworth-paper"), metavar="FOLDER")
+    parser.add_argument("--cache", metavar="FOLDER", help="Keep test scores and baselines here between runs.")
+    options = parser.parse_args()
+    options.plots.mkdir(parents=True, exist_ok=True)
+    for name in options.study or studies:
+        studies[name](options)
+    print(
+        f"\nPlots are in {options.plots}." + ("" if options.baselines else " Add --baselines to run those.")
+    )
+
+
+if __name__ == "__main__":
+    main()
