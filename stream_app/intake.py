@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import pyarrow as pa
 
 from stream_app.market import Market, VendorSettings
+from stream_app.pretrained import embed
 from valuation.encoding.cells import conform
 
 
@@ -30,7 +31,5 @@ def adapt(
     if settings and (settings.rename or settings.units):
         table = conform(table, settings.rename, settings.units)
     if encoders:
-        from stream_app.pretrained import embed
-
         table = embed(table, encoders, device)
     return table

@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -15,15 +15,17 @@ from stream_app.cli.output import printable, progress, say
 from stream_app.files import Source, open_source
 from stream_app.intake import adapt
 from stream_app.market import Market, load_market, load_vendors, validate
+from stream_app.pretrained import DEFAULT_IMAGE_MODEL, DEFAULT_TEXT_MODEL
 from stream_app.wire import vendor_name
 from valuation.encoding.encoder import Encoder
-from valuation.encoding.schema import Schema
+from valuation.encoding.schema import Schema, column_key
 from valuation.errors import InputError
 from valuation.kernel.calibration import SAMPLE_ROWS, calibrate
 from valuation.policy import Policy
 
 FILES_MARKET = "files"  # The name of a market that lasts for one command.
 TRUSTED = ""  # The trusted sample takes part in calibration, under a name that no vendor can have.
+IMAGE_COLUMN = "image"  # As a folder of images names it.
 MAX_TIME_COLUMNS = 6  # From the year to the second.
 DAY_NUMBERS = (25_000, 60_000)  # The years 1968 to 2064, as spreadsheets count days.
 _SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3_600, "d": 86_400, "w": 604_800}
@@ -55,7 +57,8 @@ def open_inputs(
     else:
         _check_options(settings)
         sources = vendors | ({TRUSTED: trusted} if trusted else {})
-        encoders = _image_encoder(sources.values())
+        has_images = any(source.path.is_dir() for source in sources.values())
+        encoders = {IMAGE_COLUMN: DEFAULT_IMAGE_MODEL} if has_images else {}
         market = calibrate_market(_sample(sources), settings, name=name, seed=seed, encoders=encoders)
     return Inputs(market, vendors, trusted)
 
@@ -73,11 +76,13 @@ def calibrate_market(
     arguments = _calibrate_arguments(options)
     arguments["encoders"] = {**(encoders or {}), **arguments["encoders"]}
     vendors = load_vendors(options.vendors) if options.vendors else {}
-    adapted = {
-        vendor: adapt(table, vendors.get(vendor), arguments["encoders"], settings.device)
-        for vendor, table in samples.items()
-    }
-    calibration = calibrate(adapted, **{"seed": seed} | arguments)
+    adapted = {}
+    with progress() as bars:
+        task = bars.add_task("Calibrating", total=sum(map(len, samples.values())))
+        for vendor, table in samples.items():
+            adapted[vendor] = adapt(table, vendors.get(vendor), arguments["encoders"], settings.device)
+            bars.advance(task, len(table))
+        calibration = calibrate(adapted, **{"seed": seed} | arguments)
     _say_left_out(calibration.layout)
     _notice_day_numbers(calibration.layout, adapted)
     policy = _override(Policy(), settings.policy)
@@ -143,14 +148,6 @@ def _sample(vendors: Mapping[str, Source]) -> dict[str, pa.Table]:
     return samples
 
 
-def _image_encoder(sources: Iterable[Source]) -> dict[str, str]:
-    if not any(source.path.is_dir() for source in sources):
-        return {}
-    from stream_app.pretrained import DEFAULT_IMAGE_MODEL
-
-    return {"image": DEFAULT_IMAGE_MODEL}
-
-
 def _say_left_out(layout: Schema) -> None:
     for column, reason in layout.ignored.items():
         say(f"Left out the column {column!r}: {reason}")
@@ -195,11 +192,11 @@ def _calibrate_arguments(options: CalibrationOptions) -> dict[str, Any]:
 
 
 def _encoder(text: str) -> tuple[str, str]:
+    if "=" not in text:
+        return text, DEFAULT_IMAGE_MODEL if column_key(text) == IMAGE_COLUMN else DEFAULT_TEXT_MODEL
     column, _, model = text.rpartition("=")
     if not column or not model:
-        raise InputError(
-            f"--encoder takes COLUMN=MODEL, as in text=sentence-transformers/all-MiniLM-L6-v2, not {text!r}."
-        )
+        raise InputError(f"--encoder takes COLUMN=MODEL, as in text={DEFAULT_TEXT_MODEL}, not {text!r}.")
     return column, model
 
 

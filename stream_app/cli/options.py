@@ -110,7 +110,11 @@ class CalibrationOptions:
     ] = None
     encoder: Annotated[
         list[str] | None,
-        _calibration("Embed a text or image column with a pretrained model. Repeatable.", "COL=MODEL"),
+        _calibration(
+            "Embed a text or image column with a pretrained model. Without `=MODEL`, a column called "
+            "`image` gets DINOv2 and any other MiniLM. Repeatable.",
+            "COL=MODEL",
+        ),
     ] = None
     frequencies: Annotated[
         int | None, _calibration("The sketch's size. Its error falls with the root. Default: 1024.", "N")

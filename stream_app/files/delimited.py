@@ -10,13 +10,13 @@ import pyarrow.csv as arrow_csv
 
 from stream_app.files.grid import HEAD_ROWS, Grid
 from stream_app.files.source import BATCH_BYTES, excerpt
-from stream_app.files.spelling import Speller
+from stream_app.files.spelling import Speller, raw_bytes
 from valuation.errors import InputError
 
 SEPARATORS = "\t;,|"  # In order of preference: where two fit, the commas are decimal marks or prose.
 BLOCK_BYTES = BATCH_BYTES // 4  # Arrow reads 32 blocks ahead. This is also the longest row.
 
-csv.field_size_limit(max(csv.field_size_limit(), BLOCK_BYTES))
+csv.field_size_limit(HEAD_ROWS * BLOCK_BYTES)
 
 
 class DelimitedFile(Grid):
@@ -28,6 +28,8 @@ class DelimitedFile(Grid):
     def _read(self) -> Iterator[pa.Table]:
         with self._open_text() as text:
             lines = list(islice(text, HEAD_ROWS))
+        if max(map(len, lines), default=0) > BLOCK_BYTES:
+            raise InputError(f"a line is longer than {BLOCK_BYTES:,} characters. Use Parquet for such rows.")
         if any("\0" in line for line in lines[:1]):
             raise UnicodeError  # UTF-16 without a byte-order mark passes for UTF-8.
         self._separator = max(SEPARATORS, key=lambda separator: _evenness(lines, separator))
@@ -65,7 +67,7 @@ class DelimitedFile(Grid):
             with self._open() as stream:
                 for batch in arrow_csv.open_csv(stream, reading, parsing, cells):
                     self._count(misfits)
-                    if any(b"\n" in column.buffers()[2].to_pybytes() for column in batch.columns):
+                    if any(b"\n" in raw_bytes(column) for column in batch.columns):
                         self._check_quotes()
                     yield pa.Table.from_arrays(batch.columns, list(names.values()))
         except pa.ArrowInvalid:
@@ -105,11 +107,11 @@ class DelimitedFile(Grid):
         self._quotes_checked = True
 
 
-def _evenness(lines: list[str], separator: str) -> int:
-    """Count the lines that a separator cuts into the same number of cells."""
-    widths = Counter(len(row) for row in csv.reader(lines, delimiter=separator) if len(row) > 1)
-    most = max(widths.values(), default=0)
-    return most if 2 * most >= sum(map(bool, map(str.strip, lines))) or most > 2 else 0
+def _evenness(lines: list[str], separator: str) -> tuple[float, bool]:
+    """Score a separator by the share of rows that it cuts alike, if most, and by being in the first."""
+    widths = [len(row) for row in csv.reader(lines, delimiter=separator) if row] or [0]
+    share = max(Counter(width for width in widths if width > 1).values(), default=0) / len(widths)
+    return share if 2 * share > 1 else 0, widths[0] > 1
 
 
 def _width(rows: list[list[str]], last_column: int) -> int:

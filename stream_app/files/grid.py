@@ -10,7 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from stream_app.files.source import Source, excerpt
-from stream_app.files.spelling import Speller
+from stream_app.files.spelling import Speller, raw_bytes
+from valuation.encoding.cells import plain
 from valuation.encoding.schema import column_key
 from valuation.errors import InputError
 
@@ -65,7 +66,7 @@ class Grid(Source):
 
 def _without_blanks(table: pa.Table) -> pa.Table:
     """Trim each cell, make empty ones null, and drop the rows that hold nothing else."""
-    columns = [_trimmed(column.combine_chunks()) for column in table.columns]
+    columns = [_trimmed(plain(column)) for column in table.columns]
     table = pa.table(columns, names=table.column_names)
     if all(column.null_count for column in columns):
         table = table.filter(reduce(pc.or_, map(pc.is_valid, columns)))
@@ -73,7 +74,9 @@ def _without_blanks(table: pa.Table) -> pa.Table:
 
 
 def _trimmed(cells: pa.Array) -> pa.Array:
-    cells = pc.utf8_trim_whitespace(cells)
+    raw = raw_bytes(cells)
+    if not raw.isascii() or any(space in raw for space in b" \t\r\n"):
+        cells = pc.utf8_trim_whitespace(cells)
     empty = pc.equal(pc.binary_length(cells), 0)
     return pc.if_else(empty, None, cells) if empty.true_count else cells
 

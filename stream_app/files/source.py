@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from stream_app.files.draw import Draw, stack  # noqa: F401
+from stream_app.files.draw import Draw
 from valuation.errors import InputError
 from valuation.messages import Rejection
 

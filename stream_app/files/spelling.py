@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from stream_app.files.dates import DateSpeller
 from stream_app.files.source import Conventions, excerpt
+from valuation.encoding.cells import plain
 from valuation.errors import InputError
 
 MIN_EVIDENCE = 3  # One slip of a typist must not set the decimal mark of other columns.
@@ -46,23 +47,31 @@ class Speller:
         """Return `table`, whose cells are trimmed text, with plain numbers and ISO dates."""
         if not table.num_rows:
             return table
-        columns = {name: table[name].combine_chunks() for name in table.column_names}
+        columns = {name: plain(table[name]) for name in table.column_names}
+        unsettled = {name: cells for name, cells in columns.items() if not self._is_routine(name, cells)}
         # All columns vote before any is rewritten, since one may settle another's decimal mark.
-        numbers = {name: self._vote(name, cells) for name, cells in columns.items()}
-        for name, signed in numbers.items():
-            if signed is None:
-                columns[name] = self._dates.respell(name, columns[name])
+        numbers = {name: self._vote(name, cells) for name, cells in unsettled.items()}
+        for name, cells in columns.items():
+            if name not in numbers:
+                columns[name] = _with_points(cells)
+            elif numbers[name] is None:
+                columns[name] = self._dates.respell(name, cells)
             else:
-                columns[name] = self._rewrite(name, columns[name], signed)
+                columns[name] = self._rewrite(name, cells, numbers[name])
         return pa.table(columns)
+
+    def _is_routine(self, name: str, cells: pa.Array) -> bool:
+        """Tell, far faster than by matching each cell, that at most its decimal commas need rewriting."""
+        votes, raw = self._votes.get(name), raw_bytes(cells)
+        if votes is None or any(sign in raw for sign in b" '($") or not raw.isascii():
+            return False
+        marks = [mark for mark in _OTHER if mark.encode() in raw]
+        settled = all(votes[mark] >= votes[_OTHER[mark]] + MIN_EVIDENCE for mark in marks)
+        return settled and not (b"-" in raw and pc.ends_with(cells, "-").true_count)
 
     def _vote(self, name: str, cells: pa.Array) -> pa.Array | None:
         """Count the cells that fit one decimal mark alone. Return None unless the column holds numbers."""
         known = self._votes.get(name, Counter())
-        if not pc.ascii_is_decimal(cells).false_count:
-            return cells
-        if known["."] >= MIN_EVIDENCE and known["."] > known[","] and _is_plain(cells):
-            return cells
         signed = _signed(cells)
         fits = {mark: pc.match_substring_regex(signed, pattern) for mark, pattern in _PATTERNS.items()}
         with_digits = pc.invert(pc.match_substring_regex(cells, _WORD)).true_count
@@ -80,7 +89,7 @@ class Speller:
         return signed
 
     def _mark(self, name: str) -> str:
-        own = self._votes.get(name, Counter())
+        own = self._votes[name]
         if own["."] != own[","]:
             return own.most_common(1)[0][0]
         whole = sum(self._votes.values(), Counter())
@@ -97,14 +106,11 @@ class Speller:
 
     def _rewrite(self, name: str, cells: pa.Array, signed: pa.Array) -> pa.Array:
         mark = self._mark(name)
-        if mark == "." and _is_plain(cells):
-            return cells
-        plain = pc.replace_substring_regex(signed, rf"[{_OTHER[mark]}]|{_GAP}", "")
-        plain = pc.replace_substring(plain, ",", ".")
+        bare = _with_points(pc.replace_substring_regex(signed, rf"[{_OTHER[mark]}]|{_GAP}", ""))
         fits = pc.and_(
-            pc.match_substring_regex(signed, _PATTERNS[mark]), pc.match_substring_regex(plain, _PLAIN)
+            pc.match_substring_regex(signed, _PATTERNS[mark]), pc.match_substring_regex(bare, _PLAIN)
         )
-        return pc.if_else(fits, plain, cells)
+        return pc.if_else(fits, bare, cells)
 
     def _notice_units(self, name: str, cells: pa.Array) -> None:
         measured = cells.filter(pc.match_substring_regex(cells, _WITH_UNIT))
@@ -117,12 +123,17 @@ class Speller:
             )
 
 
-def _is_plain(cells: pa.Array) -> bool:
-    try:
-        cells.cast(pa.float64())
-    except pa.ArrowInvalid:
-        return False
-    return True
+def raw_bytes(cells: pa.StringArray) -> bytes:
+    """Return the text of all cells, run together."""
+    return bytes(cells.buffers()[2] or b"")
+
+
+def _with_points(cells: pa.StringArray) -> pa.StringArray:
+    raw = raw_bytes(cells)
+    if b"," not in raw:
+        return cells
+    buffers = [*cells.buffers()[:2], pa.py_buffer(raw.replace(b",", b"."))]
+    return pa.Array.from_buffers(cells.type, len(cells), buffers, cells.null_count, cells.offset)
 
 
 def _signed(cells: pa.Array) -> pa.Array:

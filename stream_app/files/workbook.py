@@ -40,10 +40,15 @@ class Workbook(Grid):
                 if entry.visible == SheetVisibleEnum.Visible and entry.typ == SheetTypeEnum.WorkSheet
             ]
         filled = [sheet for sheet in sheets if sheet.height] or sheets[:1]
-        if len(filled) != 1 or self.conventions.sheet is not None:
+        tables = [
+            sheet for sheet in filled if sheet.width > 1
+        ] or filled  # One column beside a table is notes.
+        if len(tables) != 1:
             names = ", ".join(repr(sheet.name) for sheet in filled)
             raise InputError(f"its sheets are {names}. Name one of them with --sheet.")
-        return filled[0]
+        if len(filled) > 1:
+            self.warn(f"read the sheet {tables[0].name!r}, as the others have one column. See --sheet.")
+        return tables[0]
 
 
 def _tables(rows: Iterator[list[str]], names: dict[int, str]) -> Iterator[pa.Table]:

@@ -116,6 +116,7 @@ def test_gives_the_clean_files_cells(saved, form):
 REFUSED = {
     "empty": ("", "it is empty"),
     "no header": (text().partition("\n")[2], "looks like data"),
+    "endless line": ("a,b\n1," + "x" * 3_000_000, "a line is longer than"),
     "short header": (text(names=NAMES[1:]), "names 4 column(s)"),
     "one name twice": (text(names=[*NAMES[:-1], "Price "]), "'price' and 'Price' have one name"),
     "open quote": (with_line(5, '2024-01-01,"1,2,3,Bonn'), "line 6 has a quote"),
@@ -174,6 +175,12 @@ def test_the_spelling_holds_in_later_batches_that_would_be_in_doubt_alone(saved,
     assert cells(source) == [["2024-01-31", 0.5]] + [["2024-02-01", 1234]] * 100
 
 
+@pytest.mark.parametrize("form", [form for form in SAME if form != "title on two lines"])
+def test_later_batches_are_read_as_the_first_is(saved, monkeypatch, form):
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 400)
+    assert cells(saved(SAME[form])) == CLEAN
+
+
 def test_clock_times_survive(saved):
     source = saved("n,at\n1,1/31/2024 1:05 PM\n2,2/1/2024 12:30:15 AM\n3,2/30/2024 1:00 PM\n4,NA\n")
     assert column(source) == ["2024-01-31 13:05:00", "2024-02-01 00:30:15", "2/30/2024 1:00 PM", "NA"]
@@ -209,7 +216,7 @@ def test_a_quoted_cell_may_hold_line_ends_and_separators(saved):
 
 
 def test_a_single_column_of_prose_is_not_split(saved):
-    lines = ["Up", "Down, then up", "Flat", "Up again", "Down"]
+    lines = ["Up", "Down, then up", "Flat; dull", "Up again", "Down"] * 9
     assert column(saved("text\n" + "\n".join(lines))) == lines
 
 

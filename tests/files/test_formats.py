@@ -146,3 +146,11 @@ def test_a_workbook_with_several_sheets_needs_one_named(tmp_path):
         with pytest.raises(InputError, match=r"'Notes', 'Sales'\. Name one of them with --sheet"):
             list(open_source(path, sheet=sheet))
     assert sum(map(len, open_source(path, sheet="Sales"))) == ROWS
+
+
+def test_a_sheet_of_notes_is_passed_over_with_a_warning(tmp_path, caplog):
+    with pd.ExcelWriter(tmp_path / "acme.xlsx") as book:
+        pd.DataFrame({"Read me": ["Prices are in euros."]}).to_excel(book, sheet_name="About", index=False)
+        FRAME.to_excel(book, sheet_name="Sales", index=False)
+    assert sum(map(len, open_source(tmp_path / "acme.xlsx"))) == ROWS
+    assert "read the sheet 'Sales'" in caplog.text

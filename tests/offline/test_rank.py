@@ -161,7 +161,7 @@ def test_a_columns_name_cannot_drive_the_terminal(cli, frames):
         ("--pane 7d", "A span needs --time"),
         ("--pane 1", "pane_rows"),
         ("--time area --pane 7", "a span such as"),
-        ("--encoder city", "COLUMN=MODEL"),
+        ("--encoder city=", "COLUMN=MODEL"),
         ("--decimal ;", "--decimal is"),
         ("--dates ymd", "--dates is"),
         ("--encoding klingon", "--encoding klingon is unknown"),
