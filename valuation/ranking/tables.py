@@ -16,6 +16,7 @@ from valuation.ranking.appraise import appraise
 from valuation.sketch.chunks import CHUNK_ROWS
 from valuation.sketch.sketch import Sketch
 
+SLICE_CELLS = 2**22  # 16 MB of encoded rows: enough chunks for threads to overlap their work.
 Feed = Table | Iterable[Table]
 
 
@@ -63,7 +64,7 @@ def rank(
         raise InputError(f"`features` is already calibrated, so {', '.join(options)} cannot be set")
     sketches, exact_rows = {name: Sketch(features) for name in feeds}, {}
     for name, feed in feeds.items():
-        batches = (sketches[name].update(table).rows for table in _slices(feed))
+        batches = (sketches[name].update(table).rows for table in _slices(feed, features.schema.width))
         kept = [rows for rows in batches if exact]
         if kept:
             width = max(rows.shape[1] for rows in kept)
@@ -97,11 +98,12 @@ def _tables(feed: Feed) -> Iterator[pa.Table]:
     return map(to_arrow, feed if isinstance(feed, Iterable) and not is_table(feed) else [feed])
 
 
-def _slices(feed: Feed) -> Iterator[pa.Table]:
+def _slices(feed: Feed, width: int) -> Iterator[pa.Table]:
     """Cut tables up, so that only a little of one is held in encoded form."""
+    rows = max(CHUNK_ROWS, SLICE_CELLS // width)
     for table in _tables(feed):
-        for start in range(0, len(table), CHUNK_ROWS):
-            yield table.slice(start, CHUNK_ROWS)
+        for start in range(0, len(table), rows):
+            yield table.slice(start, rows)
 
 
 def _sample(feed: Feed) -> pa.Table:

@@ -18,6 +18,7 @@ from valuation.sketch.history import History
 from valuation.sketch.neighbours import Neighbours
 from valuation.sketch.panes import Panes
 from valuation.sketch.part import Part, stored
+from valuation.sketch.reservoir import Reservoir
 from valuation.sketch.tally import Tally
 
 FORMAT_VERSION = 1
@@ -54,6 +55,7 @@ class Sketch:
     history = _Folded[History]()
     neighbours = _Folded[Neighbours]()
     tally = _Folded[Tally]()
+    reservoir = _Folded[Reservoir]()
 
     def __init__(self, features: FeatureMap, origin: int = 0):
         self.features = features
@@ -68,6 +70,7 @@ class Sketch:
             "history": History(features),
             "neighbours": Neighbours(features),
             "tally": Tally(features),
+            "reservoir": Reservoir(features, origin),
         }
 
     def update(self, table: Table, arrival: ArrayLike = 0.0) -> Batch:

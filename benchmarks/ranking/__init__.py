@@ -1,0 +1,1 @@
+"""The study of margins and references: `python -m benchmarks.ranking`."""

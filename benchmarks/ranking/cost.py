@@ -1,0 +1,34 @@
+"""What does a valuation cost, beside the fold?"""
+
+import numpy as np
+
+from benchmarks.timing import normal_rows, race
+from valuation import FeatureMap, Policy, Sketch, appraise
+from valuation.ranking.margins import Margins
+from valuation.ranking.references import yardstick
+from valuation.ranking.standing import stand
+from valuation.ranking.streams import Streams, Sums
+from valuation.sketch.sketch import flush
+
+
+def seconds(vendors: int) -> dict[str, float]:
+    """Time folding 100,000 rows, valuing against `uniform` with every pair's margin, and a whole valuation."""
+    rows = normal_rows(100_000, 22)
+    features = FeatureMap.calibrate(rows)
+    sketches = {f"v{index}": Sketch(features) for index in range(vendors)}
+    for index, sketch in enumerate(sketches.values()):
+        sketch.update(normal_rows(1_000, 22, seed=index + 1) + index / vendors)
+
+    def fold() -> None:
+        sketch = Sketch(features)
+        for part in np.array_split(rows, 24):
+            sketch.update(part)
+        flush([sketch])
+
+    def one_reference() -> None:
+        sums = [Sums(sketch.folds.sums, sketch.folds.counts) for sketch in sketches.values()]
+        streams = Streams.of(sums, None, blocked=False)
+        standing = stand(streams, yardstick(streams, "uniform"))
+        Margins(streams, standing, Policy(), np.zeros(vendors, bool), trusted=False).pairs(np.arange(vendors))
+
+    return race({"fold": fold, "one": one_reference, "all": lambda: appraise(sketches)}, rounds=3)

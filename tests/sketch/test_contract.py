@@ -1,0 +1,128 @@
+"""The laws that every sketch obeys, with and without a time column, on every device."""
+
+import numpy as np
+import pyarrow as pa
+import pytest
+import torch
+
+from valuation import CorruptState, FeatureMap, IncompatibleSketch, Sketch
+from valuation.sketch import storage
+from valuation.sketch.sketch import flush
+
+ROWS = 6_000
+DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]
+
+
+@pytest.fixture(scope="module")
+def table():
+    rng = np.random.default_rng(0)
+    gappy = pa.array(rng.normal(size=ROWS), mask=(rng.random(ROWS) < 0.1) & (np.arange(ROWS) > 3_000))
+    return pa.table(
+        {"x": rng.normal(size=ROWS), "y": gappy, "city": rng.choice(list("abc"), ROWS), "at": range(ROWS)}
+    )
+
+
+@pytest.fixture(
+    scope="module", params=[(device, timed) for device in DEVICES for timed in (False, True)], ids=str
+)
+def features(request, table):
+    device, timed = request.param
+    panes = {"time": ["at"], "pane_seconds": 30} if timed else {}
+    return FeatureMap.calibrate(table, frequencies=100, device=device, **panes)
+
+
+def sketch_of(features, *tables):
+    sketch = Sketch(features)
+    for table in tables:
+        sketch.update(table)
+    return sketch
+
+
+def assert_same_sums(first, second):
+    assert first.count == second.count
+    torch.testing.assert_close(first.folds.sums.sum(0), second.folds.sums.sum(0), rtol=0, atol=1e-4)
+    torch.testing.assert_close(first.cells.sums, second.cells.sums, rtol=0, atol=1e-4)
+    np.testing.assert_array_equal(first.cells.counts.sum(0), second.cells.counts.sum(0))
+    assert first.history.level == second.history.level
+    assert first.history.spans.keys() == second.history.spans.keys()
+    for number, (count, total) in first.history.spans.items():
+        assert count == second.history.spans[number][0]
+        np.testing.assert_allclose(total, second.history.spans[number][1], atol=1e-4)
+
+
+def test_the_sum_is_the_plain_formula(features, table):
+    phases = features.encoder.encode(table).rows.astype(np.float64) @ features.weights.T
+    plain = np.hstack([np.cos(phases), np.sin(phases)]).mean(0) / 10
+    np.testing.assert_allclose(sketch_of(features, table).folds.sums.sum(0).cpu() / ROWS, plain, atol=1e-7)
+
+
+@pytest.mark.parametrize("cut", [0, 1, 2, 37, 4_097, ROWS])
+def test_any_split_merges_to_the_whole_in_either_order(features, table, cut):
+    first, second = sketch_of(features, table[:cut]), sketch_of(features, table[cut:])
+    before = first.to_bytes(), second.to_bytes()
+    assert_same_sums(first.merge(second), sketch_of(features, table))
+    assert_same_sums(second.merge(first), sketch_of(features, table))
+    first.merge(second).update(table)
+    assert (first.to_bytes(), second.to_bytes()) == before
+
+
+def test_the_order_of_rows_does_not_matter(features, table):
+    shuffled = table.take(np.random.default_rng(1).permutation(ROWS))
+    assert_same_sums(sketch_of(features, shuffled), sketch_of(features, table))
+
+
+def test_a_rows_fold_does_not_depend_on_batches_restarts_or_other_streams(features, table):
+    resumed = Sketch.from_bytes(sketch_of(features, table[:7], table[7:1_001]).to_bytes(), features)
+    resumed.update(table[1_001:1_500])
+    flush([sketch_of(features, table[4_000:4_100]), resumed])
+    resumed.update(table[1_500:])
+    whole = sketch_of(features, table)
+    np.testing.assert_array_equal(resumed.cells.counts, whole.cells.counts)
+    torch.testing.assert_close(resumed.folds.sums, whole.folds.sums, rtol=0, atol=1e-4)
+
+
+@pytest.mark.parametrize("rows", [0, 1, 2, ROWS])
+def test_bytes_round_trip(features, table, rows):
+    sketch = sketch_of(features, table[:rows])
+    sketch.reject("bad_json", "cut off")
+    opened = Sketch.from_bytes(sketch.to_bytes(), features)
+    assert (opened.count, opened.to_bytes()) == (rows, sketch.to_bytes())
+
+
+def test_cut_or_damaged_bytes_are_refused(features, table):
+    data = sketch_of(features, table).to_bytes()
+    for broken in (
+        b"",
+        data[:5],
+        data[:200],
+        data[:-1],
+        data[:-9_000] + bytes([data[-9_000] ^ 1]) + data[-8_999:],
+    ):
+        with pytest.raises(CorruptState):
+            Sketch.from_bytes(broken, features)
+
+
+def test_a_later_format_is_refused_by_name(features):
+    with pytest.raises(CorruptState, match="format 99"):
+        Sketch.from_bytes(
+            storage.pack({}, kind="sketch", version=99, fingerprint=features.fingerprint), features
+        )
+
+
+def test_another_feature_map_is_refused(features, table):
+    other = FeatureMap(features.calibration.model_copy(update={"seed": 1}))
+    with pytest.raises(IncompatibleSketch, match=other.fingerprint):
+        Sketch(features).merge(Sketch(other))
+    with pytest.raises(IncompatibleSketch, match=other.fingerprint):
+        Sketch.from_bytes(Sketch(other).to_bytes(), features)
+
+
+def test_state_stops_growing_whatever_is_sent(features):
+    sketch, sizes, rng = Sketch(features), [], np.random.default_rng(0)
+    for start in range(0, 120_000, 4_000):
+        numbers = np.arange(start, start + 4_000)
+        noise = {name: rng.normal(size=4_000) for name in ("x", "y", f"extra{start}")}
+        sketch.update(pa.table({"city": numbers.astype(str), "at": numbers} | noise))
+        sizes.append(len(sketch.to_bytes()))
+    assert max(sizes[20:]) < 1.02 * max(sizes[:20])
+    assert sum(sketch.tally.unknown_columns.values()) == 120_000
