@@ -1,7 +1,8 @@
 """Reproduce the paper's experiments, and check orders known by construction. See `docs/paper.md`."""
 
 import argparse
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from tempfile import gettempdir
 
@@ -31,8 +32,8 @@ def correlations(options: argparse.Namespace) -> None:
     for name in options.setting or SETTINGS:
         setting = SETTINGS[name]()
         truth = performance(setting, memory)
-        methods = [method for method in correlation.METHODS if setting.huber or "," not in method]
-        results = {method: correlation.ours(setting, method) for method in methods}
+        methods = correlation.methods(setting)
+        results = {label: correlation.ours(setting, method) for label, method in methods.items()}
         if options.baselines:
             results |= correlation.baselines(setting, options.baselines, memory)
         print(
@@ -93,19 +94,22 @@ def labels(options: argparse.Namespace) -> None:
     show(header, _label_lines())
 
 
-def _show_order(name: str, tables: orders.Tables) -> None:
-    result = orders.ranked(orders.embedded(tables))
-    lines = ([each.vendor, each.rank, f"{each.value:.4f}", f"{each.estimate:.4f}"] for each in result.vendors)
-    show([f"{name}: off topic", "rank", "value", "estimate"], lines)
-    print(f"\n{orders.decided(result)} of {len(result.comparisons)} pairs are decided.")
+def _show_order(name: str, deal: Callable[..., orders.Tables]) -> None:
+    results = [orders.ranked(orders.embedded(deal(seed=seed))) for seed in range(TRIALS)]
+    estimates = [{each.vendor: each.estimate for each in result.vendors} for result in results]
+    shares = [f"{share:.0%}" for share in orders.OFF_TOPIC]
+    means = (f"{np.mean([each[share] for each in estimates]):.4f}" for share in shares)
+    right = sum(orders.in_true_order(result, "estimate") for result in results)
+    header = ["Mean estimate", *shares, f"true order, of {TRIALS}", "pairs decided"]
+    show(header, [[name, *means, right, sum(map(orders.decided, results))]])
 
 
 def text(options: argparse.Namespace) -> None:
-    _show_order("News", orders.news(rows=560, trusted=500))
+    _show_order("News", partial(orders.news, rows=560, trusted=500))
 
 
 def images(options: argparse.Namespace) -> None:
-    _show_order("CIFAR", orders.photos(rows=800, trusted=1_000))
+    _show_order("CIFAR", partial(orders.photos, rows=800, trusted=1_000))
 
 
 def main() -> None:
@@ -117,7 +121,7 @@ def main() -> None:
     parser.add_argument(
         "--setting", action="append", choices=SETTINGS, help="For the correlations, likewise."
     )
-    parser.add_argument("--baselines", metavar="PYTHON", help="An interpreter that has opendataval 1.3.0.")
+    parser.add_argument("--baselines", metavar="PYTHON", help="An interpreter that has requirements.txt.")
     parser.add_argument("--plots", type=Path, default=Path(gettempdir(), "feedworth-paper"), metavar="FOLDER")
     parser.add_argument("--cache", metavar="FOLDER", help="Keep test scores and baselines here between runs.")
     options = parser.parse_args()

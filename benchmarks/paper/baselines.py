@@ -17,7 +17,7 @@ from geomloss import SamplesLoss
 from opendataval.dataval import LavaEvaluator
 from opendataval.dataval.volume.rvs import compute_robust_volumes, compute_x_tilde_and_counts
 
-BANDWIDTHS = (1, 2, 5, 10)  # The authors' kernel.
+BANDWIDTHS = (1, 2, 5, 10)
 CUBIC_ROWS = 500
 LAVA_ROWS = 100  # It transports all vendors' rows at once, and every class to every other.
 PERMUTATIONS = 10
@@ -26,8 +26,14 @@ COMPONENTS = 32
 
 def mmd_squared(vendors, reference):
     """Tay et al. (2022): minus the biased MMD². GeomLoss returns half of it."""
-    losses = [SamplesLoss("gaussian", blur=blur, backend="tensorized") for blur in BANDWIDTHS]
-    return [-2 * sum(float(loss(x, reference[0])) for loss in losses) for x, _ in vendors]
+    loss = SamplesLoss("gaussian", kernel=_authors_kernel, backend="tensorized")
+    return [-2 * float(loss(x, reference[0])) for x, _ in vendors]
+
+
+def _authors_kernel(x, y, **_):
+    """Sum four Gaussians. The floor keeps clear of subnormal numbers, which are slow."""
+    squares = torch.cdist(x, y) ** 2
+    return sum((squares / (-2 * width**2)).clamp(min=-60).exp() for width in BANDWIDTHS)
 
 
 def lava(vendors, reference):

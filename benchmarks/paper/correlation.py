@@ -5,6 +5,7 @@ import subprocess
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -21,6 +22,7 @@ BASELINES = Path(__file__).with_name("baselines.py")
 AUTHORS_KERNEL = {"bandwidths": [1, 2, 5, 10], "scale": False}
 
 Market = Mapping[str, Labelled]
+Method = Callable[[Market, Setting, int], dict[str, list[float]]]
 Values = dict[str, list]
 """Under each reference, and under "seconds", one entry for each trial."""
 
@@ -36,7 +38,7 @@ def by_name(result: valuation.Valuation) -> list:
     return sorted(result.vendors, key=lambda entry: entry.vendor)
 
 
-def _of_features(market: Market, setting: Setting, seed: int, **kernel) -> dict[str, list[float]]:
+def value(market: Market, setting: Setting, seed: int, **kernel) -> dict[str, list[float]]:
     """Labels play no part, as in the paper. Only `trusted` sees the held-out rows, even in calibration."""
     rows = {name: each.x for name, each in market.items()}
     features = valuation.FeatureMap.calibrate(rows, seed=seed, **kernel)
@@ -50,7 +52,7 @@ def _of_features(market: Market, setting: Setting, seed: int, **kernel) -> dict[
     }
 
 
-def _conditional(market: Market, setting: Setting, seed: int, paired: bool = True) -> dict[str, list[float]]:
+def _conditional(market: Market, setting: Setting, seed: int, **options) -> dict[str, list[float]]:
     """The paper has no conditional value without a trusted sample under the Huber model."""
     tables = {name: each.table() for name, each in market.items()}
     # The learner reads rows, not features, so a few frequencies and a small sample will do.
@@ -59,26 +61,29 @@ def _conditional(market: Market, setting: Setting, seed: int, paired: bool = Tru
     sketches = fold({**tables, "trusted": setting.held_out.table()}, features)
     references = {"trusted": sketches.pop("trusted")} | ({} if setting.huber else {"pooled": None})
     return {
-        name: list(conditional_values(sketches, reference, paired=paired).values())
+        name: list(conditional_values(sketches, reference, **options).values())
         for name, reference in references.items()
     }
 
 
-METHODS: dict[str, Callable[[Market, Setting, int], dict[str, list[float]]]] = {
-    "value": _of_features,
-    "value, authors' kernel": lambda *trial: _of_features(*trial, **AUTHORS_KERNEL),
-    "conditional": _conditional,
-    "conditional, unpaired": lambda *trial: _conditional(*trial, paired=False),
-}
+def methods(setting: Setting) -> dict[str, Method]:
+    """Return this project's defaults and, under the Huber model, the authors' choices beside them."""
+    found: dict[str, Method] = {"value": value, "conditional": _conditional}
+    if setting.huber:
+        found["value, authors' kernel"] = partial(value, **AUTHORS_KERNEL)
+    if setting.linear is not None:  # The authors value with the kind of model that they test with.
+        found["conditional, linear"] = partial(_conditional, learner=setting.linear)
+        found["conditional, linear, unpaired"] = partial(_conditional, learner=setting.linear, paired=False)
+    return found
 
 
-def ours(setting: Setting, method: str, trials: int = TRIALS) -> Values:
+def ours(setting: Setting, method: Method, trials: int = TRIALS) -> Values:
     """Return one of this project's kinds of value, for fresh vendors and a fresh seed in each trial."""
     results = defaultdict(list)
     for seed in range(trials):
         market = setting.draw(np.random.default_rng(seed))
         start = time.process_time()
-        for reference, values in METHODS[method](market, setting, seed).items():
+        for reference, values in method(market, setting, seed).items():
             results[reference].append(values)
         results["seconds"].append(time.process_time() - start)
     return dict(results)

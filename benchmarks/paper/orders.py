@@ -47,14 +47,16 @@ def shuffled_labels(table: pa.Table, label: str, rows: int, seed: int) -> Tables
 def _dealt(
     good: pa.Table, junk: pa.Table, shares: Sequence[float], rows: int, trusted: int, seed: int
 ) -> Tables:
-    """Deal rows out so that no two vendors share one."""
+    """Deal rows out so that no two vendors share one. Every seed deals the same rows, which are embedded once."""
     rng = np.random.default_rng(seed)
     bad = np.round(np.multiply(shares, rows)).astype(int)
-    goods = np.split(rng.permutation(len(good)), np.cumsum([trusted, *(rows - bad)]))
-    junks = np.split(rng.permutation(len(junk)), np.cumsum(bad))
+    goods, junks = (
+        np.split(rng.permutation(sum(sizes)), np.cumsum(sizes)[:-1])
+        for sizes in ([trusted, *(rows - bad)], bad)
+    )
     tables = {
         f"{share:.0%}": pa.concat_tables([good.take(ours), junk.take(theirs)]).take(rng.permutation(rows))
-        for share, ours, theirs in zip(shares, goods[1:], junks, strict=False)
+        for share, ours, theirs in zip(shares, goods[1:], junks, strict=True)
     }
     return tables | {TRUSTED: good.take(goods[0])}
 

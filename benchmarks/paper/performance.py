@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 from joblib import Memory
-from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.base import clone
 from torch import nn
 
 from benchmarks.paper.settings import Labelled, Setting
@@ -17,13 +17,13 @@ BATCH_ROWS = 64
 def performance(setting: Setting, memory: Memory | None = None) -> np.ndarray:
     """Return each vendor's R² or accuracy. `memory` keeps the networks' scores, keyed by their rows."""
     rng, scores = np.random.default_rng(1234), []
-    if setting.task == "images":
+    if setting.linear is None:
         accuracy = (memory or Memory()).cache(_network_accuracy)
         for seed in range(IMAGE_DRAWS):
             draws = (vendor(rng, IMAGE_ROWS) for vendor in setting.vendors)
             scores.append([accuracy(rows, setting.held_out, seed, EPOCHS) for rows in draws])
     else:
-        model = LinearRegression() if setting.task == "regression" else LogisticRegression()
+        model = clone(setting.linear)
         for _ in range(TABLE_DRAWS):
             draws = (vendor(rng, TABLE_ROWS) for vendor in setting.vendors)
             scores.append([model.fit(*rows).score(*setting.held_out) for rows in draws])

@@ -5,20 +5,20 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from sklearn.base import BaseEstimator
 from sklearn.decomposition import PCA
+from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import scale
 
 from benchmarks import data
 
 FASHION = Path("/usr/share/datasets/fashion-mnist")  # Debian's dataset-fashion-mnist.
-IMAGE_ROWS = (
-    2_500  # For each vendor. The paper has 10,000 under the Huber model, and mostly 5,000 outside it.
-)
+IMAGE_ROWS = 2_500  # For each vendor. The paper has 5,000 or 10,000.
 HELD_OUT_DIGITS = 5_000
 HELD_OUT_PHOTOS = 1_000  # Of the 4,000 in the data folder.
 
@@ -48,7 +48,8 @@ class Setting:
     vendors: list[Vendor]
     rows: int
     held_out: Labelled
-    task: Literal["regression", "table", "images"]
+    linear: BaseEstimator | None = None
+    """The model that is tested on a table. Images get a network."""
     huber: bool = True
 
     def draw(self, rng: np.random.Generator, rows: int | None = None) -> dict[str, Labelled]:
@@ -83,7 +84,9 @@ def _regression(pair: str, vendors: int, rows: int) -> Setting:
     )
     pool, held_out = _split(good)
     # The authors' code has these shares. Their text has ten times as much, which is easier.
-    return Setting(_huber(pool, junk, np.arange(vendors) / (10 * vendors)), rows, held_out, "regression")
+    return Setting(
+        _huber(pool, junk, np.arange(vendors) / (10 * vendors)), rows, held_out, LinearRegression()
+    )
 
 
 def _credit() -> Setting:
@@ -93,7 +96,7 @@ def _credit() -> Setting:
     pool, held_out = _split(Labelled(scale(cards[:, :-1]).astype(np.float32), cards[:, -1].astype(int)))
     wide = scale(data.matrix("credit_card/creditcard_ulb_sample.csv.gz")[:, :-1])
     junk = _unlabelled(PCA(7, random_state=0).fit_transform(wide), 2)
-    return Setting(_huber(pool, junk, np.arange(5) / 20), 5_000, held_out, "table")
+    return Setting(_huber(pool, junk, np.arange(5) / 20), 5_000, held_out, LogisticRegression())
 
 
 def _grey(pixels: np.ndarray) -> np.ndarray:
@@ -121,13 +124,13 @@ def digits_and_fashion(vendors: int = 10) -> Setting:
     pool, held_out = _mnist()
     stored = gzip.decompress((FASHION / "train-images-idx3-ubyte.gz").read_bytes())
     junk = _unlabelled(_grey(np.frombuffer(stored, np.uint8, offset=16)), 10)
-    return Setting(_huber(pool, junk, np.arange(vendors) / vendors), IMAGE_ROWS, held_out, "images")
+    return Setting(_huber(pool, junk, np.arange(vendors) / vendors), IMAGE_ROWS, held_out)
 
 
 def _photos() -> Setting:
     pool, held_out = _cifar10()
     junk = _unlabelled(_cifar("cifar100").x, 10)
-    return Setting(_huber(pool, junk, np.arange(5) / 5), IMAGE_ROWS, held_out, "images")
+    return Setting(_huber(pool, junk, np.arange(5) / 5), IMAGE_ROWS, held_out)
 
 
 def with_noise(rows: Labelled, variance: float, rng: np.random.Generator) -> Labelled:
@@ -140,19 +143,19 @@ def _noise() -> Setting:
     def noisy(variance: float, rng: np.random.Generator, rows: int) -> Labelled:
         return with_noise(pool.draw(rng, rows), variance, rng)
 
-    return Setting([partial(noisy, 0.02 * step) for step in range(10)], IMAGE_ROWS, held_out, "images", False)
+    return Setting([partial(noisy, 0.02 * step) for step in range(10)], IMAGE_ROWS, held_out, huber=False)
 
 
 def _imbalance() -> Setting:
     pool, held_out = _mnist()
     vendors = [pool.take(pool.y <= last).draw for last in range(10)]
-    return Setting(vendors, IMAGE_ROWS, held_out, "images", False)
+    return Setting(vendors, IMAGE_ROWS, held_out, huber=False)
 
 
 def _interpolation(load: Callable[[], list[Labelled]]) -> Setting:
     pool, held_out = load()
     vendors = [partial(_mixed, pool, pool.take(pool.y <= 2 * step), 0.5) for step in range(1, 6)]
-    return Setting(vendors, IMAGE_ROWS, held_out, "images", False)
+    return Setting(vendors, IMAGE_ROWS, held_out, huber=False)
 
 
 SETTINGS: dict[str, Callable[[], Setting]] = {
