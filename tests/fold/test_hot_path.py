@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import torch
+from scipy.signal import lfilter
 
 from valuation import FeatureMap, Sketch
 from valuation.encoding.encoder import RECENT_LAYOUTS, Encoder
@@ -87,3 +88,22 @@ def test_neighbours_sum_powers_and_steps_across_chunks():
     tame = sketch.features.encoder.encode(rows).rows.astype(np.float64).clip(-3, 3)
     powers = [(tame**power).sum(0) for power in range(5)]
     np.testing.assert_allclose(sums, [*powers, [299] * 5, np.square(np.diff(tame, axis=0)).sum(0)])
+
+
+@pytest.mark.parametrize(("kind", "alike"), [("one change", False), ("sorted", True), ("drifting", True)])
+def test_a_change_of_distribution_is_not_dependence(kind, alike):
+    rows = np.random.default_rng(0).normal(size=(12_000, 3))
+    if kind == "one change":
+        rows[5_500:] += 2
+    elif kind == "sorted":
+        rows = rows[rows[:, 1].argsort()]
+    else:
+        rows = lfilter([1], [1, -0.5], rows, axis=0)
+    features = FeatureMap.calibrate(rows, frequencies=16)
+    first, second = Sketch(features), Sketch(features)
+    first.update(rows[:7_000])
+    first = Sketch.from_bytes(first.to_bytes(), features)
+    first.update(rows[7_000:9_000])
+    second.update(rows[9_000:])
+    assert first.neighbours.dump()["closed"][0, 0] == 8
+    assert first.neighbours.alike == first.merge(second).neighbours.alike == alike

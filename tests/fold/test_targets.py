@@ -25,12 +25,19 @@ def run_contract(*options, **environment):
 
 @needs_triton
 def test_the_triton_kernel_keeps_the_contract_under_the_interpreter():
-    run_contract(TRITON_INTERPRET="1")
+    # The interpreter multiplies with numpy. OpenBLAS's newer kernels round a row by its place in a tile.
+    run_contract(TRITON_INTERPRET="1", OPENBLAS_CORETYPE="Nehalem")
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86 processor")
 def test_narrow_vectors_keep_the_contract(tmp_path):
-    run_contract("-k", "numba", NUMBA_CPU_NAME="generic", NUMBA_CACHE_DIR=str(tmp_path))
+    run_contract(
+        CONTRACT.with_name("test_rotations.py"),
+        "-k",
+        "numba",
+        NUMBA_CPU_NAME="generic",
+        NUMBA_CACHE_DIR=str(tmp_path),
+    )
 
 
 @needs_triton
@@ -57,9 +64,16 @@ def test_the_triton_kernel_compiles_for_tensor_cores_without_spilling(capability
 
 
 @needs_triton
-def test_the_gpu_path_needs_only_torch_numpy_and_triton():
-    code = "import sys; sys.modules.update(numba=None, pydantic=None, pyarrow=None); import benchmarks.gpu"
-    subprocess.run([sys.executable, "-c", code], cwd=CONTRACT.parents[2], check=True)
+def test_the_gpu_benchmark_runs_on_torch_numpy_and_triton_alone():
+    code = (
+        "import sys; sys.modules.update(numba=None, pydantic=None, pyarrow=None, scipy=None);"
+        "import benchmarks.timing; benchmarks.timing.FREQUENCIES = 32;"
+        "import benchmarks.gpu; benchmarks.gpu.main()"
+    )
+    command = [sys.executable, "-c", code, "--device=cpu", "--shrink=10000", "--rounds=1"]
+    environment = os.environ | {"TRITON_INTERPRET": "1"}
+    lines = subprocess.check_output(command, cwd=CONTRACT.parents[2], env=environment, text=True).splitlines()
+    assert [float(line.split("|")[-2]) < 5e-5 for line in lines[-2:]] == [True, True]
 
 
 def test_a_card_without_triton_gets_plain_torch_and_a_warning(monkeypatch):

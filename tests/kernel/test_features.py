@@ -14,13 +14,13 @@ PINNED = [
 
 def test_the_frequencies_of_a_seed_never_change():
     """Stored sketches mean nothing under other frequencies."""
-    weights = draw_frequencies(7, 40, [0.5, 2.0], 3, 1)
+    weights = draw_frequencies(7, 40, [0.5, 2.0], 3, 1).weights
     np.testing.assert_allclose(weights[[0, 39]], PINNED, rtol=1e-9)
 
 
 @pytest.mark.parametrize("width", [1, 5, 300])
 def test_features_approximate_the_gaussian_kernel(width):
-    weights = draw_frequencies(0, 4_096, [1.0, 3.0], width, 2)
+    weights = draw_frequencies(0, 4_096, [1.0, 3.0], width, 2).weights
     steps = np.random.default_rng(0).normal(size=(50, width + 2)) * 1.5 / np.sqrt(width + 2)
     squares = np.square(steps).sum(1)
     kernel = (np.exp(-squares / 2) + np.exp(-squares / 18)) / 2

@@ -8,6 +8,7 @@ import torch
 from numpy.typing import NDArray
 
 from valuation.fold.plain import PlainEngine
+from valuation.fold.rotations import Rotations
 
 
 class Engine(Protocol):
@@ -28,13 +29,18 @@ class Engine(Protocol):
         """
 
 
-def make_engine(weights: NDArray[np.float64], centres: NDArray[np.float32], device: torch.device) -> Engine:
-    """Return the fastest engine for a device."""
+def make_engine(
+    weights: NDArray[np.float64],
+    centres: NDArray[np.float32],
+    device: torch.device,
+    rotations: Rotations | None = None,
+) -> Engine:
+    """Return the fastest engine for a device. `rotations` is the factored form of `weights`, if they have one."""
     # Each engine's compiler loads only when it is needed.
     if device.type == "cpu":
-        from valuation.fold.cpu import CpuEngine
+        from valuation.fold.cpu import CpuEngine, HadamardEngine
 
-        return CpuEngine(weights, centres)
+        return HadamardEngine(weights, centres, rotations) if rotations else CpuEngine(weights, centres)
     if device.type == "cuda":
         # Triton may be missing, lack a C compiler or not know the card, and says so in many ways.
         try:

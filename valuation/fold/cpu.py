@@ -1,9 +1,11 @@
 """The fold on the CPU: product, sine, cosine and sums in one compiled pass."""
 
 import math
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial, reduce
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -12,7 +14,10 @@ from numpy.typing import NDArray
 from valuation.compiled import read_only
 from valuation.fold import loops
 from valuation.fold.lanes import LANES
-from valuation.fold.phases import GROUP_ROWS, longest_float32_row
+from valuation.fold.phases import GROUP_ROWS, UNIT, longest_float32_row
+from valuation.fold.rotations import Rotations
+
+Result = TypeVar("Result")
 
 PASS_ROWS = 8_192  # Every panel reads the rows again, so they should stay in cache.
 THREAD_ROWS = 512  # A thread takes about as long to start as this many narrow rows take to fold.
@@ -56,21 +61,54 @@ class CpuEngine:
         self, rows: NDArray[np.float32], groups: NDArray[np.int32], plan: loops.Arrangement
     ) -> NDArray[np.float64]:
         sums = np.empty((2 * len(plan.sizes), self._frequencies))
-        threads = min(torch.get_num_threads(), len(self._panels), 1 + len(rows) // THREAD_ROWS)
-        own, *shares = pairwise(len(self._panels) * share // threads for share in range(threads + 1))
-        inputs = rows, groups, plan, self._panels, self._precise_panels
-        with ThreadPoolExecutor(threads) as pool:
-            others = [pool.submit(loops.fold, *inputs, *share, sums) for share in shares]
-            loops.fold(*inputs, *own, sums)
-            for other in others:
-                other.result()
+        work = partial(loops.fold, rows, groups, plan, self._panels, self._precise_panels, sums)
+        _in_shares(work, len(self._panels), len(rows))
         return sums
+
+
+class HadamardEngine(CpuEngine):
+    """The same sums for frequencies in factored form, in a few steps for each cell instead of F."""
+
+    name = "numba-hadamard"
+
+    def __init__(self, weights: NDArray[np.float64], centres: NDArray[np.float32], rotations: Rotations):
+        super().__init__(weights, centres)
+        self._signs = _aligned(rotations.signs, torch.float32)
+        self._factors = _panels(rotations.factors[:, None] / math.pi, torch.float32).reshape(-1)
+
+    def _fold(
+        self, rows: NDArray[np.float32], groups: NDArray[np.int32], plan: loops.Arrangement
+    ) -> NDArray[np.float64]:
+        count = len(plan.sizes)
+
+        def work(first: int, last: int) -> NDArray[np.int32]:
+            return loops.fold_rotated(rows, groups, plan.near[first:last], count, self._signs, self._factors)
+
+        totals = reduce(np.add, _in_shares(work, len(plan.near), len(rows)))
+        sums = np.divide(totals.swapaxes(1, 2), UNIT * math.sqrt(self._frequencies), order="C")
+        sums = sums.reshape(2 * count, len(self._factors))[:, : self._frequencies]
+        if len(plan.far):
+            rows, groups = read_only(rows[plan.far], np.float32), read_only(groups[:, plan.far], np.int32)
+            sums += super()._fold(rows, groups, loops.arrange(rows, groups, count, self._longest))
+        return sums
+
+
+def _in_shares(work: Callable[[int, int], Result], items: int, rows: int) -> list[Result]:
+    """Call `work(first, last)` on a share of the items in each thread, this one included."""
+    threads = max(1, min(torch.get_num_threads(), items, 1 + rows // THREAD_ROWS))
+    own, *shares = pairwise(items * share // threads for share in range(threads + 1))
+    with ThreadPoolExecutor(threads) as pool:
+        others = [pool.submit(work, *share) for share in shares]
+        return [work(*own), *(other.result() for other in others)]
+
+
+def _aligned(array: NDArray[Any], dtype: torch.dtype) -> NDArray[Any]:
+    copy = torch.empty(array.shape, dtype=dtype).numpy()  # Unlike numpy, torch allocates on a cache line.
+    copy[:] = array
+    return copy
 
 
 def _panels(matrix: NDArray[Any], dtype: torch.dtype) -> NDArray[Any]:
     """Lay a matrix (m, d) out as (⌈m/LANES⌉, d, LANES), padded with zeros."""
     padded = np.pad(matrix, [(0, -len(matrix) % LANES), (0, 0)])
-    shape = len(padded) // LANES, matrix.shape[1], LANES
-    panels = torch.empty(shape, dtype=dtype).numpy()  # Unlike numpy, torch allocates on a cache line.
-    panels[:] = padded.reshape(shape[0], LANES, shape[1]).transpose(0, 2, 1)
-    return panels
+    return _aligned(padded.reshape(len(padded) // LANES, LANES, matrix.shape[1]).swapaxes(1, 2), dtype)

@@ -137,6 +137,21 @@ def negate_odd(_: Any, vector: Any, parity: Any) -> Any:
 
 
 @intrinsic
+def butterflies(_: Any, vector: Any) -> Any:
+    """Return the unscaled Hadamard transform of the lanes."""
+
+    def emit(builder: Any, value: Any) -> Any:
+        for step in (1 << bit for bit in range(LANES.bit_length() - 1)):
+            partners = ir.VectorType(cgutils.int32_t, LANES)([lane ^ step for lane in range(LANES)])
+            signs = value.type([-1.0 if lane & step else 1.0 for lane in range(LANES)])
+            swapped = builder.shuffle_vector(value, value, partners)
+            value = _call(builder, "fmuladd", value.type, value, signs, swapped)
+        return value
+
+    return _operation(vector, (vector,), emit)
+
+
+@intrinsic
 def argmax(_: Any, vector: Any) -> Any:
     """Return the first lane that holds the greatest float; the last lane if all are NaN."""
 

@@ -14,6 +14,7 @@ from valuation.fold.lanes import (
     LANES,
     argmax,
     bits,
+    butterflies,
     element,
     full,
     load,
@@ -168,9 +169,9 @@ def fold(
     plan: Arrangement,
     panels: Array,
     precise_panels: Array,
+    sums: Array,
     first: int,
     last: int,
-    sums: Array,
 ) -> None:
     """Fill the columns of `sums`, of shape (2·groups, F), that belong to the panels `first` to `last`."""
     halves, frequencies = sums.shape
@@ -187,6 +188,50 @@ def fold(
         for half in range(halves):
             for lane in range(min(LANES, frequencies - index * LANES)):
                 sums[half, np.uintp(index * LANES + lane)] = element(totals, half * LANES + lane) * scale
+
+
+@inlined
+def _rotate(source: Array, signs: Array, start: int, out: Array) -> None:
+    """Write the Hadamard transform of `source` times the signs that begin at `start`."""
+    size = len(out)
+    for at in range(0, size, 2 * LANES):
+        low = butterflies(load(source, at) * load(signs, start + at))
+        high = butterflies(load(source, at + LANES) * load(signs, start + at + LANES))
+        store(out, at, low + high)
+        store(out, at + LANES, low - high)
+    step = 2 * LANES
+    while step < size:
+        for pair in range(0, size // 2, LANES):
+            at = pair + (pair & -step)
+            low, high = load(out, at), load(out, at + step)
+            store(out, at, low + high)
+            store(out, at + step, low - high)
+        step *= 2
+
+
+@compiled
+def fold_rotated(rows: Array, groups: Array, order: Array, count: int, signs: Array, factors: Array) -> Array:
+    """Return the integer totals of the rows in `order`, of shape (groups, panels, 2, LANES).
+
+    `signs` and `factors` are those of `Rotations`, in float32; the factors fill whole panels.
+    """
+    (blocks, rounds, size), panels = signs.shape, len(factors) // LANES
+    padded, rotated = _aligned(size, np.float32), _aligned(size, np.float32)
+    totals = _aligned(count * panels * 2 * LANES, np.int32)
+    padded[:], totals[:], rounder = 0, 0, full(np.int32(ROUNDER_BITS))
+    for row in order:
+        for column in range(rows.shape[1]):
+            padded[column] = rows[row, column]
+        for block in range(blocks):
+            _rotate(padded, signs, block * rounds * size, rotated)
+            for later in range(1, rounds):
+                _rotate(rotated, signs, (block * rounds + later) * size, rotated)
+            for at in range(block * size, min((block + 1) * size, len(factors)), LANES):
+                cosine, sine = _cosine_and_sine(load(rotated, at - block * size) * load(factors, at))
+                cosine, sine = cosine - rounder, sine - rounder
+                for way in range(len(groups)):
+                    _add(totals, groups[way, row] * panels + at // LANES, cosine, sine)
+    return totals.reshape(count, panels, 2, LANES)
 
 
 @compiled

@@ -11,6 +11,7 @@ from valuation.errors import InputError
 from valuation.fold import make_engine
 from valuation.kernel.calibration import Calibration, calibrate
 from valuation.kernel.frequencies import draw_frequencies
+from valuation.sketch.columns import Measures
 
 Device = str | torch.device | None
 
@@ -37,16 +38,17 @@ class FeatureMap:
         self.fingerprint = calibration.fingerprint
         self.device = choose_device(device)
         self.encoder = Encoder(self.schema, calibration.seed)
+        self.measures = Measures(calibration)
         self.size = 2 * calibration.frequencies
         self.centres = calibration.centre_rows
-        self.weights = draw_frequencies(
+        self.weights, rotations = draw_frequencies(
             calibration.seed,
             calibration.frequencies,
             calibration.bandwidths,
             self.schema.width,
             len(self.schema.columns),
         )
-        self.engine = make_engine(self.weights, self.centres, self.device)
+        self.engine = make_engine(self.weights, self.centres, self.device, rotations)
 
     @classmethod
     def calibrate(cls, sample: Table | Mapping[str, Table], *, device: Device = None, **options: Any) -> Self:

@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
+from valuation.fold.rotations import LEAST_SIZE, ROUNDS, Frequencies
+
 GROUPS = 16  # Frequency j is in group j mod 16. The groups' disagreement measures the sketch's own error.
 
 
@@ -37,12 +39,21 @@ def _lengths(seed: int, purpose: str, count: int, width: int) -> NDArray[np.floa
 
 def draw_frequencies(
     seed: int, count: int, bandwidths: Sequence[float], width: int, indicators: int
-) -> NDArray[np.float64]:
-    """Return W, of shape (count, width + indicators). Each row is N(0, I/s²) for one of the bandwidths s."""
+) -> Frequencies:
+    """Return W, of shape (count, width + indicators). Each row is N(0, I/s²) for one of the bandwidths s.
+
+    For wide rows that holds only nearly: their directions are those that `Rotations` can apply fast.
+    """
+    shares = [len(share) for share in np.array_split(np.arange(count), len(bandwidths))]
+    lengths = [_lengths(seed, f"lengths/{index}", share, width) for index, share in enumerate(shares)]
+    if width >= LEAST_SIZE:
+        size = 1 << (width + indicators - 1).bit_length()
+        signs = np.where(_uniform(seed, "signs", -(-count // size), ROUNDS, size) < 0.5, -1.0, 1.0)
+        scaled = np.concatenate(lengths) / np.repeat(bandwidths, shares)
+        return Frequencies.rotated(signs, scaled, width, indicators)
     blocks = []
-    for index, share in enumerate(np.array_split(np.arange(count), len(bandwidths))):
-        directions = _directions(seed, f"directions/{index}", len(share), width)
-        lengths = _lengths(seed, f"lengths/{index}", len(share), width)
-        missing = special.ndtri(_uniform(seed, f"indicators/{index}", len(share), indicators))
-        blocks.append(np.hstack([directions * lengths[:, None], missing]) / bandwidths[index])
-    return np.vstack(blocks)
+    for index, share in enumerate(shares):
+        directions = _directions(seed, f"directions/{index}", share, width)
+        missing = special.ndtri(_uniform(seed, f"indicators/{index}", share, indicators))
+        blocks.append(np.hstack([directions * lengths[index][:, None], missing]) / bandwidths[index])
+    return Frequencies(np.vstack(blocks))
