@@ -19,7 +19,7 @@ from valuation.fold.rotations import Rotations
 
 Result = TypeVar("Result")
 
-PASS_ROWS = 8_192  # Every panel reads the rows again, so they should stay in cache.
+PASS_ROWS = 16_384  # Every panel reads the rows again, so they should stay in cache.
 THREAD_ROWS = 512  # A thread takes about as long to start as this many narrow rows take to fold.
 
 
@@ -31,8 +31,8 @@ class CpuEngine:
     def __init__(self, weights: NDArray[np.float64], centres: NDArray[np.float32]):
         self._frequencies, self._dimensions = weights.shape
         self._longest = longest_float32_row(weights)
-        self._panels = _panels(weights / math.pi, torch.float32)
-        self._precise_panels = _panels(weights / math.pi, torch.float64)
+        self._panels = _panels(weights / math.tau, torch.float32)
+        self._precise_panels = _panels(weights / math.tau, torch.float64)
         # The nearest centre c maximises x·c − ‖c‖²/2.
         self._centres = _panels(centres, torch.float32)
         self._offsets = np.full(len(self._centres) * LANES, -np.inf, np.float32)
@@ -61,7 +61,8 @@ class CpuEngine:
         self, rows: NDArray[np.float32], groups: NDArray[np.int32], plan: loops.Arrangement
     ) -> NDArray[np.float64]:
         sums = np.empty((2 * len(plan.sizes), self._frequencies))
-        work = partial(loops.fold, rows, groups, plan, self._panels, self._precise_panels, sums)
+        near = loops.tiled(rows, plan.near), tuple(groups.take(plan.near, 1))
+        work = partial(loops.fold, rows, groups, plan, *near, self._panels, self._precise_panels, sums)
         _in_shares(work, len(self._panels), len(rows))
         return sums
 
@@ -74,7 +75,7 @@ class HadamardEngine(CpuEngine):
     def __init__(self, weights: NDArray[np.float64], centres: NDArray[np.float32], rotations: Rotations):
         super().__init__(weights, centres)
         self._signs = _aligned(rotations.signs, torch.float32)
-        self._factors = _panels(rotations.factors[:, None] / math.pi, torch.float32).reshape(-1)
+        self._factors = _panels(rotations.factors[:, None] / math.tau, torch.float32).reshape(-1)
 
     def _fold(
         self, rows: NDArray[np.float32], groups: NDArray[np.int32], plan: loops.Arrangement

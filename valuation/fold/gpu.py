@@ -37,10 +37,12 @@ class GpuEngine:
         self._device = self._centres.device
         self._longest = longest_float32_row(weights)
         self._row_scale = _scale_for(self._longest)
-        weight_scale = _scale_for(float(np.abs(weights).max(initial=0)) / math.pi)
+        weight_scale = _scale_for(float(np.abs(weights).max(initial=0)) / math.tau)
         self._phase_scale = 1 / (self._row_scale * weight_scale)
         padding = (0, -self._dimensions % kernel.COLUMNS.value), (0, -len(weights) % kernel.FREQUENCIES.value)
-        scaled = torch.tensor(np.pad(weights.T, padding) / math.pi * weight_scale, device=device).contiguous()
+        scaled = torch.tensor(
+            np.pad(weights.T, padding) / math.tau * weight_scale, device=device
+        ).contiguous()
         self._high = scaled.half()
         self._low = (scaled - self._high).half()
         self._probe()

@@ -126,14 +126,13 @@ def narrow(_: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def negate_odd(_: Any, vector: Any, parity: Any) -> Any:
-    """Change the sign of the float32 lanes whose int32 `parity` is odd."""
+def fraction(_: Any, vector: Any) -> Any:
+    """Return each float less the nearest integer, which is exact."""
 
-    def emit(builder: Any, value: Any, whole: Any) -> Any:
-        signs = builder.shl(whole, whole.type([31] * LANES))
-        return builder.bitcast(builder.xor(builder.bitcast(value, whole.type), signs), value.type)
+    def emit(builder: Any, value: Any) -> Any:
+        return builder.fsub(value, _call(builder, "rint", value.type, value))
 
-    return _operation(vector, (vector, parity), emit)
+    return _operation(vector, (vector,), emit)
 
 
 @intrinsic
@@ -152,17 +151,25 @@ def butterflies(_: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def argmax(_: Any, vector: Any) -> Any:
-    """Return the first lane that holds the greatest float; the last lane if all are NaN."""
+def where_greater(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    """Return the lanes of `then` where the floats `a` exceed `b`, and those of `otherwise` elsewhere."""
+
+    def emit(builder: Any, first: Any, second: Any, *choices: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", first, second), *choices)
+
+    return _operation(then, (a, b, then, otherwise), emit)
+
+
+@intrinsic
+def greatest(_: Any, vector: Any) -> Any:
+    """Return the greatest of the lanes, which are floats and not NaN."""
 
     def emit(builder: Any, value: Any) -> Any:
-        greatest = _call(builder, "vector.reduce.fmax", value.type.element, value)
-        equal = builder.fcmp_ordered("==", value, _spread(builder, greatest))
-        mask = builder.bitcast(equal, ir.IntType(LANES))
-        first = builder.cttz(builder.or_(mask, mask.type(1 << LANES - 1)), cgutils.true_bit)
-        return builder.zext(first, cgutils.intp_t)
+        found = _call(builder, "vector.reduce.fmax", value.type.element, value)
+        found.fastmath.add("nnan")
+        return found
 
-    return _operation(types.intp, (vector,), emit)
+    return _operation(vector.dtype, (vector,), emit)
 
 
 def _define(symbol: Any, instruction: str) -> None:

@@ -1,7 +1,7 @@
 """The CPU engine's compiled loops.
 
-A matrix is cut into panels of `LANES` columns. One panel stays in cache while the rows pass it six at a
-time; their phases go through sine, cosine and the group sums without leaving the first-level cache.
+A matrix is cut into panels of `LANES` columns, and rows into tiles of six. One panel stays in cache while the
+tiles pass it; their phases go through sine, cosine and the group sums without leaving the first-level cache.
 """
 
 from typing import Any, NamedTuple
@@ -12,22 +12,26 @@ from numba import njit
 from valuation.compiled import Array, compiled, inlined
 from valuation.fold.lanes import (
     LANES,
-    argmax,
     bits,
     butterflies,
     element,
+    fraction,
     full,
+    greatest,
     load,
     multiply_add,
     narrow,
-    negate_odd,
     store,
+    where_greater,
 )
 from valuation.fold.phases import COSINE, ROUNDER, SINE, UNIT
 
 TILE_ROWS = 6  # As many running products as the registers hold.
+STRIP_ROWS = 8 * TILE_ROWS  # Their phases are all written before the first is read, so neither loop stalls.
 ROUNDER_BITS = int(ROUNDER.view(np.int32))
-EVEN_ROUNDER = 1.5 * 2**53  # As ROUNDER, but for a float64, and to the nearest even integer.
+COSINE_ROUNDER = ROUNDER - np.float32(UNIT)
+
+Ways = tuple[Array, ...]  # The length of a tuple is known to the compiler, which unrolls the loop over it.
 
 
 class Arrangement(NamedTuple):
@@ -43,27 +47,43 @@ class Arrangement(NamedTuple):
 
 
 @inlined
-def _project(rows: Array, order: Array, at: int, width: int, panel: Array, out: Array) -> None:
-    """Write the products of a panel with six rows, `order[at:at + 6]`; the last row fills a short tile."""
-    last, stride = len(order) - 1, rows.shape[1]
-    a, b = element(order, at) * stride, element(order, min(at + 1, last)) * stride
-    c, d = element(order, min(at + 2, last)) * stride, element(order, min(at + 3, last)) * stride
-    e, f = element(order, min(at + 4, last)) * stride, element(order, min(at + 5, last)) * stride
+def _tile(rows: Array, order: Array, start: int, tile: Array) -> None:
+    """Copy the rows `order[start:start + 6]` to a tile (width, 6). The last row fills a short one."""
+    for place in range(TILE_ROWS):
+        first = element(order, min(start + place, len(order) - 1)) * rows.shape[1]
+        for column in range(len(tile)):
+            tile[column, place] = element(rows, first + column)
+
+
+@compiled
+def tiled(rows: Array, order: Array) -> Array:
+    """Return the rows in `order` as tiles, of shape (⌈n/6⌉, width, 6)."""
+    tiles = np.empty((-(-len(order) // TILE_ROWS), rows.shape[1], TILE_ROWS), np.float32)
+    for index in range(len(tiles)):
+        _tile(rows, order, index * TILE_ROWS, tiles[index])
+    return tiles
+
+
+@inlined
+def _project(tiles: Array, tile: int, panels: Array, panel: int, out: Array, row: int) -> None:
+    """Write the products of a tile with a panel to `out`, as its vectors `row` to `row + 5`."""
+    width = tiles.shape[1]
     sum_a = sum_b = sum_c = sum_d = sum_e = sum_f = full(np.float32(0))
     for column in range(width):
-        weights = load(panel, column * LANES)
-        sum_a = multiply_add(weights, element(rows, a + column), sum_a)
-        sum_b = multiply_add(weights, element(rows, b + column), sum_b)
-        sum_c = multiply_add(weights, element(rows, c + column), sum_c)
-        sum_d = multiply_add(weights, element(rows, d + column), sum_d)
-        sum_e = multiply_add(weights, element(rows, e + column), sum_e)
-        sum_f = multiply_add(weights, element(rows, f + column), sum_f)
-    store(out, 0, sum_a)
-    store(out, LANES, sum_b)
-    store(out, 2 * LANES, sum_c)
-    store(out, 3 * LANES, sum_d)
-    store(out, 4 * LANES, sum_e)
-    store(out, 5 * LANES, sum_f)
+        weights = load(panels, (panel * panels.shape[1] + column) * LANES)
+        at = (tile * width + column) * TILE_ROWS
+        sum_a = multiply_add(weights, element(tiles, at), sum_a)
+        sum_b = multiply_add(weights, element(tiles, at + 1), sum_b)
+        sum_c = multiply_add(weights, element(tiles, at + 2), sum_c)
+        sum_d = multiply_add(weights, element(tiles, at + 3), sum_d)
+        sum_e = multiply_add(weights, element(tiles, at + 4), sum_e)
+        sum_f = multiply_add(weights, element(tiles, at + 5), sum_f)
+    store(out, row * LANES, sum_a)
+    store(out, (row + 1) * LANES, sum_b)
+    store(out, (row + 2) * LANES, sum_c)
+    store(out, (row + 3) * LANES, sum_d)
+    store(out, (row + 4) * LANES, sum_e)
+    store(out, (row + 5) * LANES, sum_f)
 
 
 @inlined
@@ -74,20 +94,19 @@ def _project_precisely(rows: Array, row: int, panel: Array) -> Any:
         phases = multiply_add(
             load(panel, column * LANES), element(rows, row * rows.shape[1] + column), phases
         )
-    return narrow(phases - ((phases + EVEN_ROUNDER) - EVEN_ROUNDER))
+    return narrow(fraction(phases))
 
 
 @inlined
 def _cosine_and_sine(phases: Any) -> tuple[Any, Any]:
     """Return both as integers, each with `ROUNDER_BITS` added."""
-    rounded = phases + ROUNDER
-    rest, half_turns = phases - (rounded - ROUNDER), bits(rounded)
+    rest = fraction(phases)
     square = rest * rest
     sine = multiply_add(square, multiply_add(square, SINE[3], SINE[2]), SINE[1])
-    sine = multiply_add(negate_odd(rest, half_turns), multiply_add(square, sine, SINE[0]), ROUNDER)
+    sine = rest * multiply_add(square, sine, SINE[0])
     cosine = multiply_add(square, multiply_add(square, COSINE[4], COSINE[3]), COSINE[2])
     cosine = multiply_add(square, multiply_add(square, cosine, COSINE[1]), COSINE[0])
-    return bits(negate_odd(cosine, half_turns) + ROUNDER), bits(sine)
+    return bits(multiply_add(cosine, cosine, COSINE_ROUNDER)), bits(multiply_add(sine, cosine, ROUNDER))
 
 
 @inlined
@@ -144,21 +163,21 @@ def arrange(rows: Array, groups: Array, count: int, longest: float) -> Arrangeme
 
 @inlined
 def _sum_near(
-    rows: Array, groups: Array, plan: Arrangement, panel: Array, phases: Array, totals: Array
+    tiles: Array, ways: Ways, ends: Array, panels: Array, panel: int, phases: Array, totals: Array
 ) -> None:
-    """Stores are the bottleneck, so a run of rows reaches its shared groups as one sum."""
-    near, ends, length = plan.near, plan.ends, len(rows)
+    """Stores are scarce, so a run of rows reaches its shared groups as one sum."""
     run_cosine = run_sine = full(np.int32(0))
-    for start in range(0, len(near), TILE_ROWS):
-        _project(rows, near, start, rows.shape[1], panel, phases)
-        for at in range(start, min(start + TILE_ROWS, len(near))):
-            row = element(near, at)
-            cosine, sine = _cosine_and_sine(load(phases, (at - start) * LANES))
-            _add(totals, element(groups, row), cosine, sine)
+    for start in range(0, len(ends), STRIP_ROWS):
+        stop = min(start + STRIP_ROWS, len(ends))
+        for tile in range(start // TILE_ROWS, -(-stop // TILE_ROWS)):
+            _project(tiles, tile, panels, panel, phases, tile * TILE_ROWS - start)
+        for row in range(start, stop):
+            cosine, sine = _cosine_and_sine(load(phases, (row - start) * LANES))
+            _add(totals, element(ways[0], row), cosine, sine)
             run_cosine, run_sine = run_cosine + cosine, run_sine + sine
-            if element(ends, at):
-                for way in range(1, len(groups)):
-                    _add(totals, element(groups, way * length + row), run_cosine, run_sine)
+            if element(ends, row):
+                for way in range(1, len(ways)):
+                    _add(totals, element(ways[way], row), run_cosine, run_sine)
                 run_cosine = run_sine = full(np.int32(0))
 
 
@@ -167,27 +186,32 @@ def fold(
     rows: Array,
     groups: Array,
     plan: Arrangement,
+    tiles: Array,
+    ways: Ways,
     panels: Array,
     precise_panels: Array,
     sums: Array,
     first: int,
     last: int,
 ) -> None:
-    """Fill the columns of `sums`, of shape (2·groups, F), that belong to the panels `first` to `last`."""
+    """Fill the columns of `sums`, of shape (2·groups, F), that belong to the panels `first` to `last`.
+
+    `tiles` and `ways` are the rows and the groups of `plan.near`.
+    """
     halves, frequencies = sums.shape
     scale = 1 / (UNIT * np.sqrt(frequencies))
-    phases, totals = _aligned(TILE_ROWS * LANES, np.float32), _aligned(halves * LANES, np.int32)
-    for index in range(first, last):
+    phases, totals = _aligned(STRIP_ROWS * LANES, np.float32), _aligned(halves * LANES, np.int32)
+    for panel in range(first, last):
         for half in range(halves):
             store(totals, half * LANES, full(np.int32(-plan.sizes[half // 2] * ROUNDER_BITS)))
-        _sum_near(rows, groups, plan, panels[index], phases, totals)
+        _sum_near(tiles, ways, plan.ends, panels, panel, phases, totals)
         for row in plan.far:
-            cosine, sine = _cosine_and_sine(_project_precisely(rows, row, precise_panels[index]))
+            cosine, sine = _cosine_and_sine(_project_precisely(rows, row, precise_panels[panel]))
             for way in range(len(groups)):
                 _add(totals, groups[way, row], cosine, sine)
         for half in range(halves):
-            for lane in range(min(LANES, frequencies - index * LANES)):
-                sums[half, np.uintp(index * LANES + lane)] = element(totals, half * LANES + lane) * scale
+            for lane in range(min(LANES, frequencies - panel * LANES)):
+                sums[half, np.uintp(panel * LANES + lane)] = element(totals, half * LANES + lane) * scale
 
 
 @inlined
@@ -236,17 +260,21 @@ def fold_rotated(rows: Array, groups: Array, order: Array, count: int, signs: Ar
 
 @compiled
 def nearest(rows: Array, panels: Array, offsets: Array) -> Array:
-    """Return for each row the column of the panels that maximises its product plus its offset."""
-    order, width = np.arange(len(rows)), min(rows.shape[1], panels.shape[1])
-    best, scores = np.zeros(len(rows), np.int32), np.full(len(rows), -np.inf, np.float32)
-    products = _aligned(TILE_ROWS * LANES, np.float32)
-    for index in range(len(panels)):
-        panel = panels[index]
-        for at in range(0, len(rows), TILE_ROWS):
-            _project(rows, order, at, width, panel, products)
-            for place in range(min(TILE_ROWS, len(rows) - at)):
-                lane = argmax(load(products, place * LANES) + load(offsets, index * LANES))
-                score = element(products, place * LANES + lane) + element(offsets, index * LANES + lane)
-                if score > scores[at + place]:
-                    best[at + place], scores[at + place] = index * LANES + lane, score
+    """Return for each row the first column of the panels that maximises its product plus its offset."""
+    order, best = np.arange(len(rows)), np.empty(len(rows), np.int32)
+    tiles = np.empty((1, min(rows.shape[1], panels.shape[1]), TILE_ROWS), np.float32)
+    tile, products = tiles[0], _aligned(len(panels) * TILE_ROWS * LANES, np.float32)
+    countdown = -np.arange(len(offsets)).astype(np.float32)  # Of several columns, the first is the greatest.
+    for start in range(0, len(rows), TILE_ROWS):
+        _tile(rows, order, start, tile)
+        for panel in range(len(panels)):
+            _project(tiles, 0, panels, panel, products, panel * TILE_ROWS)
+        for place in range(min(TILE_ROWS, len(rows) - start)):
+            leaders, scores = full(np.float32(0)), full(np.float32(-np.inf))
+            for panel in range(len(panels)):
+                score = load(products, (panel * TILE_ROWS + place) * LANES) + load(offsets, panel * LANES)
+                leaders = where_greater(score, scores, load(countdown, panel * LANES), leaders)
+                scores = where_greater(score, scores, score, scores)
+            beaten = full(np.float32(-np.inf))
+            best[start + place] = -greatest(where_greater(full(greatest(scores)), scores, beaten, leaders))
     return best

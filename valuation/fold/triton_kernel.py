@@ -14,6 +14,7 @@ import triton.language as tl
 from valuation.fold import phases
 
 ROUNDER = tl.constexpr(float(phases.ROUNDER))
+UNIT = tl.constexpr(float(phases.UNIT))
 SINE_0, SINE_1, SINE_2, SINE_3 = (tl.constexpr(float(c)) for c in phases.SINE)
 COSINE_0, COSINE_1, COSINE_2, COSINE_3, COSINE_4 = (tl.constexpr(float(c)) for c in phases.COSINE)
 RADIX = tl.constexpr(1_024)  # UNIT has two digits of at most 512 each.
@@ -52,14 +53,12 @@ def _round(value):
 
 @triton.jit
 def _cosine_and_sine(phase):
-    """Return UNIT·cos(π·phase) and UNIT·sin(π·phase), rounded to integers."""
-    half_turns = _round(phase)
-    sign = 1 - 2 * tl.abs(half_turns - 2 * _round(half_turns * 0.5))
-    rest = phase - half_turns
+    """Return UNIT·cos(2π·phase) and UNIT·sin(2π·phase), rounded to integers."""
+    rest = phase - _round(phase)
     square = rest * rest
     sine = rest * (SINE_0 + square * (SINE_1 + square * (SINE_2 + square * SINE_3)))
     cosine = COSINE_0 + square * (COSINE_1 + square * (COSINE_2 + square * (COSINE_3 + square * COSINE_4)))
-    return _round(sign * cosine), _round(sign * sine)
+    return _round(cosine * cosine) - UNIT, _round(sine * cosine)
 
 
 @triton.jit
@@ -88,7 +87,7 @@ def fold(
     frequencies,
     padded,  # frequencies rounded up to FREQUENCIES
     row_scale,  # brings the rows into float16's range
-    phase_scale,  # turns a scaled product into half turns
+    phase_scale,  # converts a scaled product to turns
     WAYS: tl.constexpr,
 ):
     """Add rows to `sums`. The grid is (windows of groups, blocks of frequencies, spans of rows)."""

@@ -15,7 +15,7 @@ from valuation.kernel.features import FeatureMap
 from valuation.sketch.folds import FOLDS
 from valuation.sketch.part import Chunk, Grouped
 
-CHUNK_ROWS = 4_096  # Rows wait until there are this many, which spreads the fixed cost of a fold.
+CHUNK_ROWS = 8_192  # Rows wait until there are this many, which spreads the fixed cost of a fold.
 CALL_STREAMS = 32  # Streams in one call of the engine. Each adds about 1.6 MB to the sums that come back.
 CALLS_AHEAD = 2  # With several threads, the engine works this far ahead of the parts, so no core idles.
 
