@@ -9,6 +9,7 @@ from scipy.signal import lfilter
 from valuation import FeatureMap, Sketch
 from valuation.encoding.encoder import RECENT_LAYOUTS, Encoder
 from valuation.encoding.schema import Column, Schema
+from valuation.encoding.tables import to_arrow
 from valuation.sketch.chunks import CHUNK_ROWS, _distinct
 
 NUMBERS = [Column(name=name, kind="number", centre=3, scale=0.5) for name in "abc"]
@@ -57,6 +58,18 @@ def test_an_array_equals_its_lists(dtype):
     batch = Encoder(schema).encode(array)
     assert_same(batch, Encoder(schema).encode(pa.table({"values": array.tolist()})))
     np.testing.assert_allclose(batch.rows, ((array - [1.0, 2, 3]) / 0.1).clip(max=1_000))
+
+
+@pytest.mark.parametrize("odd", [1.0, np.nan, np.inf])
+@pytest.mark.parametrize("names", [["values"], ["a", "b", "c"], ["a", "values", "c"], ["a", "b"]])
+def test_an_array_equals_its_arrow_form(names, odd):
+    vector = Column(name="values", kind="vector", centre=(1.0, 2.0, 3.0))
+    numbers = tuple(Column(name=name, kind="number", centre=at) for at, name in enumerate(names))
+    encoder = Encoder(Schema(columns=(vector,) if names == ["values"] else numbers))
+    array = np.arange(24.0).reshape(3, 8).T[::2]
+    array[1, 1] = odd
+    for rows in (array, array[:0], array.astype(">f4"), array.astype(np.float16)):
+        assert_same(encoder.encode(rows), encoder.encode(to_arrow(rows)))
 
 
 @pytest.mark.parametrize("spread", [1, 50, 10**12])

@@ -12,7 +12,7 @@ import pyarrow as pa
 from numpy.typing import ArrayLike, NDArray
 
 from valuation.encoding import cells, times
-from valuation.encoding.schema import Column, Schema, column_key
+from valuation.encoding.schema import ARRAY_COLUMN, Column, Schema, column_key
 from valuation.encoding.tables import Table, name_columns, to_arrow
 
 if TYPE_CHECKING:
@@ -62,6 +62,14 @@ def _is_matrix(source: pa.Array, width: int) -> bool:
     kind = source.type
     whole = pa.types.is_fixed_size_list(kind) and kind.list_size == width and not source.null_count
     return whole and _is_number(kind.value_type)
+
+
+def _takes_matrices(schema: Schema) -> bool:
+    """Tell whether the columns of a bare array are all that a row needs, and are the encoded dimensions."""
+    kinds = [column.kind for column in schema.columns]
+    if any(column.name == ARRAY_COLUMN for column in schema.columns):
+        return kinds == ["vector"] and not schema.time
+    return set(kinds) <= {"number", "boolean"} and not schema.time
 
 
 def read_column(column: Column, source: pa.Array, seed: int) -> cells.Cells:
@@ -126,9 +134,12 @@ class Encoder:
         self._names = [column.name for column in schema.columns]
         self._known = {column_key(name) for name in (*self._names, *schema.time, *schema.ignored)}
         self._key = lru_cache(maxsize=2 * len(self._known))(column_key)
+        self._matrix = self._block(list(range(len(self._names)))) if _takes_matrices(schema) else None
 
     def encode(self, table: Table, arrival: ArrayLike = 0.0) -> Batch:
         """Encode the rows that can be used. No cell makes this raise, and no NaN or infinity comes out."""
+        if (rows := self._read_matrix(table)) is not None:
+            return Batch(rows, None, np.full(len(rows), arrival, np.float64), [], {})
         table = name_columns(to_arrow(table), self._names)
         rejects = _Rejects()
         layout = self._layout(table.schema)
@@ -162,6 +173,15 @@ class Encoder:
 
         columns, spans = [self.schema.columns[i] for i in indices], [self._spans[i] for i in indices]
         return Block(columns, spans, self.schema.clip)
+
+    def _read_matrix(self, table: Table) -> NDArray[np.float32] | None:
+        """Encode an array of finite numbers without Arrow, which costs as much as folding fifty rows."""
+        if self._matrix is None or type(table) is not np.ndarray or table.dtype.kind not in "iuf":
+            return None
+        if table.shape[1:] != (self._width,):
+            return None
+        rows = np.empty(table.shape, np.float32)
+        return rows if self._matrix.write(table, rows) else None
 
     def _layout(self, fields: pa.Schema) -> _Layout:
         for layout in self._layouts:
@@ -208,7 +228,9 @@ class Encoder:
     ) -> _Absent:
         if layout.block is None or not len(table):
             return {}
-        (batch,) = table.select(layout.block_sources).combine_chunks().to_batches()
+        numbers = table.select(layout.block_sources)
+        batches = numbers.to_batches()
+        (batch,) = batches if len(batches) == 1 else numbers.combine_chunks().to_batches()
         values = batch.to_tensor(null_to_nan=True).to_numpy()
         if layout.block.write(values, rows):
             return {}

@@ -62,7 +62,8 @@ def _from_array(array: Any) -> pa.Table:
 
 def is_array(table: pa.Table) -> bool:
     """Tell whether a table is a converted array."""
-    return table.column_names == [ARRAY_COLUMN] and pa.types.is_fixed_size_list(table.schema.types[0])
+    only = table.field(0) if table.num_columns == 1 else None
+    return only is not None and only.name == ARRAY_COLUMN and pa.types.is_fixed_size_list(only.type)
 
 
 def name_columns(table: pa.Table, names: Sequence[str]) -> pa.Table:

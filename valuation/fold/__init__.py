@@ -35,7 +35,7 @@ def make_engine(
     device: torch.device,
     rotations: Rotations | None = None,
 ) -> Engine:
-    """Return the fastest engine for a device. `rotations` is the factored form of `weights`, if they have one."""
+    """Return the fastest engine for a device. `rotations` is the factored form of `weights`, if any."""
     # Each engine's compiler loads only when it is needed.
     if device.type == "cpu":
         from valuation.fold.cpu import CpuEngine, HadamardEngine

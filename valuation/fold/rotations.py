@@ -1,8 +1,8 @@
 """Frequencies with a fast product, for wide rows.
 
-A block of frequencies is L·H·D₃·H·D₂·H·D₁: three rounds of random signs D and the Hadamard transform H, which
-together act like a random rotation, and then a factor L for each frequency. Applying it takes n·log n steps, not
-n². These are the structured orthogonal random features of Yu et al., "Orthogonal Random Features" (2016).
+A block of frequencies is L·H·D₃·H·D₂·H·D₁: three rounds of random signs D and the Hadamard transform H,
+which together act like a random rotation, and then a factor L for each frequency. Applying it takes n·log n
+steps, not n². The idea is known as structured orthogonal random features.
 """
 
 from typing import NamedTuple
