@@ -58,13 +58,17 @@ def _with_trusted(
     return [*spans, own]
 
 
+def _latest_spans(sketch: Sketch) -> Mapping[int, Span]:
+    return {number: (pane.rows, pane.total) for (_, number), pane in sketch.panes.held.items()}
+
+
 def recent(vendors: Sequence[Sketch], trusted: Sketch | None, reference: Reference) -> dict[int, float]:
     """Return estimates over the latest panes that most vendors have reached, by position in `vendors`."""
-    spans: list[Mapping[int, Span]] = [sketch.panes.spans for sketch in vendors]
+    spans = [_latest_spans(sketch) for sketch in vendors]
     latest = sorted(max(each) for each in spans)[(len(spans) - 1) // 2]
     numbers = range(latest - RECENT_PANES + 1, latest + 1)
     if reference == "trusted" and trusted is not None:
-        spans = _with_trusted(spans, trusted.panes.spans, trusted, numbers)
+        spans = _with_trusted(spans, _latest_spans(trusted), trusted, numbers)
     return _estimates(spans, numbers, vendors[0].features.size, reference)
 
 

@@ -13,7 +13,7 @@ from valuation.kernel.features import Device, FeatureMap
 from valuation.messages import Reference, Valuation
 from valuation.policy import Policy
 from valuation.ranking.appraise import appraise
-from valuation.sketch.chunks import CHUNK_ROWS
+from valuation.sketch.chunks import chunk_rows
 from valuation.sketch.sketch import Sketch
 
 SLICE_CELLS = 2**22  # 16 MB of encoded rows: enough chunks for threads to overlap their work.
@@ -100,7 +100,7 @@ def _tables(feed: Feed) -> Iterator[pa.Table]:
 
 def _slices(feed: Feed, width: int) -> Iterator[pa.Table]:
     """Cut tables up, so that only a little of one is held in encoded form."""
-    rows = max(CHUNK_ROWS, SLICE_CELLS // width)
+    rows = max(chunk_rows(width), SLICE_CELLS // width)
     for table in _tables(feed):
         for start in range(0, len(table), rows):
             yield table.slice(start, rows)

@@ -37,18 +37,17 @@ class Neighbours:
     def add(self, chunk: Chunk) -> None:
         if chunk.times is not None:
             return
-        rows = read_only(chunk.rows, np.float32)
-        for block in np.split(rows, range(BLOCK_ROWS - chunk.first_row % BLOCK_ROWS, len(rows), BLOCK_ROWS)):
-            added, self._last = _sums(block, self._dimensions, self._limit, self._last)
-            self._sums += added
-            self._open += added[:2]
-            if self._sums[0, 0] % BLOCK_ROWS == 0:
-                self._closed, self._open = self._blocks(), np.zeros_like(self._open)
+        rows, dimensions = read_only(chunk.rows, np.float32), self._dimensions
+        if not len(self._last):  # The first row takes a step of no length from itself, which does not count.
+            self._last, self._sums[5] = rows[:1].take(dimensions, 1), self._sums[5] - 1
+        state = self._last, self._sums, self._closed, self._open
+        _add(rows, chunk.first_row, dimensions, self._limit, *state)
 
     def _blocks(self) -> NDArray[np.float64]:
         """Return `_closed` as it would be if the open block ended here."""
-        rows, total = self._open
-        return np.asarray(self._closed + np.array([rows > 0, total**2 / np.maximum(rows, 1)]))
+        closed = self._closed.copy()
+        _close(closed, self._open.copy())
+        return closed
 
     @property
     def alike(self) -> bool:
@@ -81,28 +80,50 @@ class Neighbours:
 
 
 @compiled
-def _sums(rows: Array, dimensions: Array, limit: float, last: Array) -> tuple[Array, Array]:
-    """Return what one or more rows add to `Neighbours._sums`, and the last one's watched values."""
-    watched = np.zeros((len(rows) + 1, WATCHED), np.float32)  # A fixed width is one vector's work a row.
-    for row in range(len(rows)):
+def _close(closed: Array, block: Array) -> None:
+    for at in range(block.shape[1]):
+        closed[0, at] += block[0, at] > 0
+        closed[1, at] += block[1, at] ** 2 / max(block[0, at], 1)
+        block[0, at] = block[1, at] = 0
+
+
+@compiled
+def _add(
+    rows: Array,
+    first_row: int,
+    dimensions: Array,
+    limit: float,
+    last: Array,
+    sums: Array,
+    closed: Array,
+    block: Array,
+) -> None:
+    """Add rows to the state of a `Neighbours`, a block at a time."""
+    watched = np.zeros((BLOCK_ROWS + 1, WATCHED), np.float32)  # A fixed width is a few vectors' work a row.
+    start = 0
+    while start < len(rows):
+        length = min(BLOCK_ROWS - (first_row + start) % BLOCK_ROWS, len(rows) - start)
+        for row in range(length):
+            for at in range(len(dimensions)):
+                watched[row + 1, at] = rows[np.uintp(start + row), np.uintp(dimensions[at])]
         for at in range(len(dimensions)):
-            watched[row + 1, at] = rows[row, np.uintp(dimensions[at])]
-    for at in range(len(dimensions)):
-        watched[0, at] = last[0, at] if len(last) else watched[1, at]
-    first, second, third = np.zeros(WATCHED), np.zeros(WATCHED), np.zeros(WATCHED)
-    fourth, steps = np.zeros(WATCHED), np.zeros(WATCHED)
-    for row in range(len(rows)):
-        for at in range(WATCHED):
-            before = np.float64(min(max(watched[row, at], -limit), limit))
-            value = np.float64(min(max(watched[row + 1, at], -limit), limit))
-            first[at] += value
-            second[at] += value**2
-            third[at] += value**3
-            fourth[at] += value**4
-            steps[at] += (value - before) ** 2
-    sums = np.empty((7, len(dimensions)))
-    for at in range(len(dimensions)):
-        sums[0, at], sums[5, at] = len(rows), len(rows) - 1 + len(last)
-        sums[1, at], sums[2, at], sums[3, at] = first[at], second[at], third[at]
-        sums[4, at], sums[6, at] = fourth[at], steps[at]
-    return sums, watched[-1:, : len(dimensions)].copy()
+            watched[0, at], last[0, at] = last[0, at], watched[length, at]
+        added = np.zeros((7, WATCHED))
+        for row in range(length):
+            for at in range(WATCHED):
+                before = np.float64(min(max(watched[row, at], -limit), limit))
+                value = np.float64(min(max(watched[row + 1, at], -limit), limit))
+                added[1, at] += value
+                added[2, at] += value**2
+                added[3, at] += value**3
+                added[4, at] += value**4
+                added[6, at] += (value - before) ** 2
+        for at in range(len(dimensions)):
+            added[0, at] = added[5, at] = length
+            for kind in range(len(sums)):
+                sums[kind, at] += added[kind, at]
+            block[0, at] += length
+            block[1, at] += added[1, at]
+        if sums[0, 0] % BLOCK_ROWS == 0:
+            _close(closed, block)
+        start += length

@@ -12,8 +12,9 @@ from valuation.errors import IncompatibleSketch
 from valuation.kernel.features import FeatureMap
 from valuation.sketch import storage
 from valuation.sketch.cells import Cells
-from valuation.sketch.chunks import CHUNK_ROWS, Pending, fold_pending
+from valuation.sketch.chunks import Pending, chunk_rows, fold_pending
 from valuation.sketch.folds import Folds
+from valuation.sketch.hashes import Hashes
 from valuation.sketch.history import History
 from valuation.sketch.neighbours import Neighbours
 from valuation.sketch.panes import Panes
@@ -54,6 +55,7 @@ class Sketch:
     panes = _Folded[Panes]()
     history = _Folded[History]()
     neighbours = _Folded[Neighbours]()
+    hashes = _Folded[Hashes]()
     tally = _Folded[Tally]()
     reservoir = _Folded[Reservoir]()
 
@@ -69,6 +71,7 @@ class Sketch:
             "panes": Panes(features, origin),
             "history": History(features),
             "neighbours": Neighbours(features),
+            "hashes": Hashes(features, origin),
             "tally": Tally(features),
             "reservoir": Reservoir(features, origin),
         }
@@ -86,7 +89,7 @@ class Sketch:
             self._waiting.append(batch)
             self._waiting_rows += len(batch)
             self.count += len(batch)
-        if self._waiting_rows >= CHUNK_ROWS:
+        if self._waiting_rows >= chunk_rows(batch.rows.shape[1]):
             flush([self])
 
     def reject(self, reason: str, detail: str, count: int = 1) -> None:
