@@ -14,13 +14,12 @@ from rich.live import Live
 
 from stream_app.cli.options import Device, Files, Json, Name, OptionalMarketFile, Settings, grouped
 from stream_app.cli.output import emit, say
-from stream_app.market import Market, check_name
 from stream_app.service.settings import LOOPBACK, PORT, Listener
-from stream_app.terminal import alert_line, leaderboard
 from valuation.errors import InputError
 from valuation.messages import Alert, Valuation
 
 if TYPE_CHECKING:
+    from stream_app.market import Market
     from stream_app.service.interleave import Round
 
 DEMO_ROUND_SECONDS = 0.4
@@ -63,9 +62,10 @@ def demo(
 
     With `--json` there is no pacing, and it ends.
     """
-    check_name(name)
     from stream_app import demo as show
+    from stream_app.market import check_name
 
+    check_name(name)
     if write:
         show.write_demo(write, name)
         say(f"{write} now holds market.toml and {'.csv, '.join(show.VENDORS)}.csv and trusted.csv")
@@ -111,7 +111,7 @@ def replay(
 
 
 async def _play(
-    market: Market,
+    market: "Market",
     rounds: Iterable["Round"],
     device: str | None,
     host: str,
@@ -149,6 +149,8 @@ async def _print(results: Results) -> None:
 
 
 async def _display(results: Results, pace: float) -> None:
+    from stream_app.terminal import alert_line, leaderboard
+
     console = Console()
     with Live(console=console, auto_refresh=False, transient=True) as live:
         due = time.monotonic()

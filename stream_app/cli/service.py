@@ -10,11 +10,11 @@ import typer
 from stream_app.cli import playback
 from stream_app.cli.options import Broker, Device, MarketFile
 from stream_app.cli.output import say
-from stream_app.market import Market, load_market
 from stream_app.service.settings import LOOPBACK, PORT, Listener, Role, ServeSettings
 
 if TYPE_CHECKING:
     from stream_app.kafka.connection import Connection
+    from stream_app.market import Market
 
 WORKER_CHECKPOINT_SECONDS = 10  # With split roles, results wait for checkpoints.
 
@@ -152,8 +152,9 @@ def reset(
     say(f"Deleted the state of {loaded.name!r}.")
 
 
-def _open(market: Path, broker: str) -> tuple[Market, "Connection"]:
+def _open(market: Path, broker: str) -> tuple["Market", "Connection"]:
     from stream_app.kafka.connection import Connection
+    from stream_app.market import load_market
 
     return load_market(market), Connection(broker)
 

@@ -100,6 +100,19 @@ class Pipeline:
             yield app
 
     @asynccontextmanager
+    async def without_broker(self) -> AsyncIterator[None]:
+        """Run the agent alone, for the caller to feed."""
+        async with self.app(self.market.name) as app:
+            app.finalize()
+            app.flow_control.resume()
+            (agent,) = app.agents.values()
+            await agent.start()
+            try:
+                yield
+            finally:
+                await agent.stop()
+
+    @asynccontextmanager
     async def serving(self, listener: Listener, **probes: Probe) -> AsyncIterator[str]:
         """Serve the page, /metrics and the probes, and yield their address."""
         runner = await start_server(self.board, self.metrics.registry, **vars(listener), **probes)

@@ -1,7 +1,6 @@
 """The agent with no broker: tables become records, and go the way that fetched ones do."""
 
 from collections.abc import AsyncIterator, Iterable
-from contextlib import asynccontextmanager
 from datetime import datetime
 
 import pyarrow as pa
@@ -31,7 +30,7 @@ class Replay:
     async def play(self, rounds: Iterable[Round]) -> AsyncIterator[tuple[Valuation, list[Alert]]]:
         """Yield the results after each round. With a label, a last valuation adds the conditional values."""
         pipeline, now = self.pipeline, None
-        async with self._agent():
+        async with pipeline.without_broker():
             for number, (tables, now) in enumerate(rounds):
                 for vendor, table in tables:
                     await pipeline.deliver([self._fetch(vendor, table, now.timestamp() if now else number)])
@@ -41,18 +40,6 @@ class Replay:
         if pipeline.judge.samples or not pipeline.board.latest:
             yield await self._value(now)
         pipeline.board.finish()
-
-    @asynccontextmanager
-    async def _agent(self) -> AsyncIterator[None]:
-        async with self.pipeline.app(self._topics.workers_group) as app:
-            app.finalize()
-            app.flow_control.resume()
-            (agent,) = app.agents.values()
-            await agent.start()
-            try:
-                yield
-            finally:
-                await agent.stop()
 
     def _fetch(self, vendor: str | None, table: pa.Table, arrival: float) -> Fetch:
         topic = self._topics.trusted if vendor is None else self._topics.samples

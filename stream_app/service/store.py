@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 
 RETRY_SECONDS = 1
 POLL_MS = 500
+FETCH_WAIT_MS = 100  # A question about offsets queues behind a fetch that is waiting.
 POLL_RECORDS = 32  # 16 MB of chunks, however well they were compressed.
 
 Record = tuple[bytes | None, bytes | None, Sequence[tuple[str, bytes]]]
@@ -77,29 +78,33 @@ class Reader:
         self._client = client
         self._partitions = partitions
         client.assign(partitions)
+        for partition in partitions:
+            client.seek(partition, 0)
 
-    async def poll(self) -> list[ConsumerRecord]:
-        found = await self._client.getmany(timeout_ms=POLL_MS, max_records=POLL_RECORDS)
+    async def poll(self, *partitions: TopicPartition) -> list[ConsumerRecord]:
+        found = await self._client.getmany(*partitions, timeout_ms=POLL_MS, max_records=POLL_RECORDS)
         return [record for records in found.values() for record in records]
 
     async def to_end(self) -> AsyncIterator[ConsumerRecord]:
-        """Yield records until none is left. The end is asked for again, as compaction may have outrun us."""
-        while await self._behind(ends := await self._ends()):
-            while await self._behind(ends):
-                for record in await self.poll():
-                    yield record
+        """Yield all records, a partition at a time, so that few checkpoints are half assembled at once."""
+        for partition in self._partitions:
+            self._client.pause(*self._partitions)
+            self._client.resume(partition)
+            # The end is asked for again, because compaction may have removed what we had yet to read.
+            while (end := await self._end(partition)) > await self._client.position(partition):
+                while end > await self._client.position(partition):
+                    for record in await self.poll(partition):
+                        yield record
+        self._client.resume(*self._partitions)
 
     async def skip_to_last(self) -> None:
-        for partition, end in (await self._ends()).items():
-            self._client.seek(partition, max(end - 1, 0))
+        for partition in self._partitions:
+            self._client.seek(partition, max(await self._end(partition) - 1, 0))
 
-    async def _behind(self, ends: dict[TopicPartition, int]) -> bool:
-        return any([await self._client.position(partition) < end for partition, end in ends.items()])
-
-    async def _ends(self) -> dict[TopicPartition, int]:
+    async def _end(self, partition: TopicPartition) -> int:
         while True:
             try:
-                return await self._client.end_offsets(self._partitions)
+                return (await self._client.end_offsets([partition]))[partition]
             except errors.KafkaError as error:
                 await outlast(error)
 
@@ -118,7 +123,9 @@ async def reading(
     numbers = {partition["partition"] for partition in description["partitions"]}
     if slots is not None:
         numbers = {checkpoint_partition(slot, numbers) for slot in slots}
-    async with connection.consumer(fetch_max_wait_ms=POLL_MS, max_partition_fetch_bytes=4 << 20) as client:
+    async with connection.consumer(
+        fetch_max_wait_ms=FETCH_WAIT_MS, max_partition_fetch_bytes=4 << 20
+    ) as client:
         yield Reader(client, [TopicPartition(topic, number) for number in numbers])
 
 

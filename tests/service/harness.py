@@ -15,7 +15,7 @@ from typing import Self, TypeVar
 
 import confluent_kafka as kafka
 import pyarrow as pa
-from confluent_kafka.admin import AdminClient
+from confluent_kafka.admin import AdminClient, OffsetSpec
 from prometheus_client.parser import text_string_to_metric_families
 from typer.testing import CliRunner
 
@@ -35,12 +35,14 @@ QUIET = {"log_level": 0}
 Found = TypeVar("Found")
 
 
-def wait_for(condition: Callable[[], Found], what: str, seconds: float = DEADLINE_SECONDS) -> Found:
+def wait_for(
+    condition: Callable[[], Found], what: str, seconds: float = DEADLINE_SECONDS, every: float = 0.1
+) -> Found:
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         if time.monotonic() > deadline:
             raise TimeoutError(f"waited {seconds} s for {what}")
-        time.sleep(0.1)
+        time.sleep(every)
     return found
 
 
@@ -49,6 +51,7 @@ class Service:
 
     def __init__(self, site: "Site", options: list[str], env: dict[str, str] | None = None) -> None:
         self.port = free_port()
+        self.headers: dict[str, str] = {}
         self._log = site.folder / f"serve-{len(site.services)}.log"
         command = [*COMMAND, "serve", *site.arguments, "--port", str(self.port), *options]
         with self._log.open("w") as log:
@@ -58,10 +61,10 @@ class Service:
     def log(self) -> str:
         return self._log.read_text()
 
-    def get(self, path: str, headers: dict[str, str] | None = None) -> tuple[int, str]:
+    def get(self, path: str) -> tuple[int, str]:
         """Return the status, which is 0 while nothing listens, and the text."""
         assert self.process.poll() is None, f"the service exited with {self.process.returncode}:\n{self.log}"
-        request = urllib.request.Request(f"http://127.0.0.1:{self.port}{path}", headers=headers or {})
+        request = urllib.request.Request(f"http://127.0.0.1:{self.port}{path}", headers=self.headers)
         try:
             with urllib.request.urlopen(request, timeout=60) as answer:
                 return answer.status, answer.read().decode()
@@ -75,13 +78,13 @@ class Service:
         return self
 
     def metric(self, name: str) -> dict[str, float]:
-        """Return a metric's samples by their label values, joined with slashes."""
+        """Return a metric's samples by their label values, such as `topic/partition`."""
         lines = [line for line in self.get("/metrics")[1].splitlines() if line.startswith(name)]
         samples = [
             sample for family in text_string_to_metric_families("\n".join(lines)) for sample in family.samples
         ]
         return {
-            "/".join(value for label, value in sample.labels.items() if label != "market"): sample.value
+            "/".join(value for _, value in sorted(sample.labels.items(), reverse=True)): sample.value
             for sample in samples
             if sample.name == name
         }
@@ -97,8 +100,8 @@ class Service:
 class Site:
     """A market on a broker. Leaving it kills its processes and deletes its topics."""
 
-    def __init__(self, broker: str, market: Market, folder: Path) -> None:
-        self.broker, self.folder = broker, folder
+    def __init__(self, broker: str, market: Market, folder: Path, partitions: int = 2) -> None:
+        self.broker, self.folder, self._partitions = broker, folder, partitions
         self.topics = Topics(market.name)
         self.services: list[Service] = []
         self.admin = AdminClient({"bootstrap.servers": broker, **QUIET})
@@ -116,7 +119,7 @@ class Site:
         self.arguments = ["--market", str(self.folder / "market.toml"), "--broker", self.broker]
 
     def create(self, *topics: str) -> None:
-        asyncio.run(self.topics.ensure(Connection(self.broker), topics, partitions=2))
+        asyncio.run(self.topics.ensure(Connection(self.broker), topics, partitions=self._partitions))
 
     def new_producer(self, **settings: object) -> kafka.Producer:
         return kafka.Producer(
@@ -151,6 +154,16 @@ class Site:
 
     def partitions(self, topic: str) -> list[int]:
         return sorted(self.admin.list_topics(topic, DEADLINE_SECONDS).topics[topic].partitions)
+
+    def ends(self, *topics: str) -> dict[str, int]:
+        """Return the end offset of each `topic/partition`."""
+        asked = {
+            kafka.TopicPartition(topic, number): OffsetSpec.latest()
+            for topic in topics
+            for number in self.partitions(topic)
+        }
+        answers = self.admin.list_offsets(asked, request_timeout=DEADLINE_SECONDS)
+        return {f"{one.topic}/{one.partition}": answer.result().offset for one, answer in answers.items()}
 
     def read(self, topic: str) -> Iterator[kafka.Message]:
         """Yield a topic's committed records, one partition after another."""
