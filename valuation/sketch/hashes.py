@@ -123,7 +123,7 @@ class Hashes:
 
 @compiled
 def _hashed(bits: Array, salt: Array) -> Array:
-    """Return a multilinear hash of each row, to which a zero adds nothing, mixed by SplitMix64's finaliser."""
+    """Return a multilinear hash of each row, to which a zero adds nothing, mixed as in SplitMix64."""
     hashes = np.empty(len(bits), np.uint64)
     for row in range(len(bits)):
         total = salt[0]
