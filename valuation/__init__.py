@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from valuation.alerts import Watch
     from valuation.errors import CorruptState, IncompatibleSketch, InputError
     from valuation.kernel.features import FeatureMap
     from valuation.messages import Alert, Valuation
@@ -24,6 +25,7 @@ _HOMES = {
     "Policy": "policy",
     "Sketch": "sketch.sketch",
     "Valuation": "messages",
+    "Watch": "alerts",
     "appraise": "ranking.appraise",
     "rank": "ranking.tables",
 }
@@ -37,6 +39,7 @@ __all__ = [
     "Policy",
     "Sketch",
     "Valuation",
+    "Watch",
     "appraise",
     "rank",
 ]

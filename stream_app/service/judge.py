@@ -44,7 +44,7 @@ class Judge:
         self._name = market.name
         self._policy = market.buyer_policy
         self._features = features
-        self._watch = Watch(market.name, features, self._policy)
+        self._watch = Watch(market.name, features)
         self._commands = 0
 
     def judge(

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from valuation.incentives import break_even_xi, pooled_gain
 from valuation.ranking.paper import true_value_bounds, true_value_bounds_by_others
 from valuation.ranking.streams import array
 from valuation.ranking.survey import Survey
@@ -33,11 +34,10 @@ def exposure(survey: Survey, bound: float | None) -> tuple[float | None, list[di
         for found, value, share, theirs in zip(figures, pooled.value, shares, others_xi, strict=True):
             found["true_value"] = true_value_bounds(value, xi)
             found["true_value_by_others"] = true_value_bounds_by_others(value, share, theirs)
-            found["gamma"] = 2 * (1 - share) * theirs
+            found["gamma"] = pooled_gain(share, theirs)
     if "pooled" in survey.margins:
         distance = pooled.distance
         for above, vendor in pairwise(pooled.order):
-            figures[vendor]["break_even_xi"] = (distance[vendor] - distance[above]) / (
-                2 * (1 - shares[vendor])
-            )
+            gap = distance[vendor] - distance[above]
+            figures[vendor]["break_even_xi"] = break_even_xi(gap, shares[vendor])
     return xi, figures

@@ -1,0 +1,95 @@
+"""Put moves and silences into a buyer's words."""
+
+from collections.abc import Mapping
+from datetime import timedelta
+
+import numpy as np
+
+from valuation import explain, incentives
+from valuation.alerts.book import Finding
+from valuation.alerts.moves import Against
+from valuation.alerts.rounds import TRUSTED, Rounds
+from valuation.alerts.track import Move
+from valuation.messages import ColumnDifference, Reference
+from valuation.sketch.columns import Measures
+from valuation.sketch.sketch import Sketch
+
+NAMING = 0.5  # Of a trait's limit. Once a move is established, less suffices to say where it lies.
+_AGAINST: dict[Against, str] = {
+    "market": "while the other vendors did not",
+    "trusted": "while your trusted stream did not",
+    "other_vendor": "while the only other feed did not",
+    "own_history": "and there is no other feed to show whether the world changed too",
+}
+
+
+def _columns(move: Move, measures: Measures) -> list[ColumnDifference]:
+    return explain.differences(measures, move.traits, NAMING * move.limits)
+
+
+def misreport(
+    vendor: str, move: Move, pane: int, against: Against, streams: Mapping[str, Sketch], reference: Reference
+) -> Finding:
+    """Say how a vendor moved, what that could gain it, and what it does to its value."""
+    rows = {name: sketch.count for name, sketch in streams.items() if name != TRUSTED and sketch.count}
+    trusted = reference == "trusted" and TRUSTED in streams and streams[TRUSTED].count > 0
+    share = 0.0 if trusted else rows[vendor] / sum(rows.values())
+    change = _value_change(vendor, move, streams, [TRUSTED] if trusted else [n for n in rows if n != vendor])
+    columns = _columns(move, streams[vendor].features.measures)
+    effect = None if change is None else "rewarded" if change > 0 else "penalised"
+    verdict = {
+        None: "",
+        "rewarded": " The change raises its value.",
+        "penalised": " The change lowers its value.",
+    }
+    return Finding(
+        (vendor,),
+        f"{vendor}'s recent rows moved away from its own baseline, {_AGAINST[against]}. "
+        f"{explain.sentence(columns)}{verdict[effect]}",
+        {
+            "kappa": move.kappa,
+            "gain_bound": incentives.gain_within(move.kappa, share),
+            "value_change": None if change is None else change * (1 - share),
+            "effect": effect,
+            "against": against,
+            "columns": [each.model_dump() for each in columns],
+        },
+        "critical",
+        pane,
+    )
+
+
+def _value_change(vendor: str, move: Move, streams: Mapping[str, Sketch], others: list[str]) -> float | None:
+    """Return how much nearer to the others' pooled rows the vendor would be, had it always sent these."""
+    if not others:
+        return None
+    own = streams[vendor].folds.sums.sum(0) / streams[vendor].count
+    theirs = sum(streams[name].folds.sums.sum(0) for name in others) / sum(streams[n].count for n in others)
+    gap = (own - theirs).cpu().numpy()
+    return float(np.linalg.norm(gap) - np.linalg.norm(gap + move.mean * move.kappa / max(move.size, 1e-15)))
+
+
+def market_shift(move: Move, pane: int, measures: Measures) -> Finding:
+    """Say how the whole market moved."""
+    columns = _columns(move, measures)
+    return Finding(
+        (),
+        f"The whole market moved together, so no one is accused. {explain.sentence(columns)} "
+        "Lifetime values now mix rows from before and after, and baselines are being taken again.",
+        {"kappa": move.kappa, "columns": [each.model_dump() for each in columns]},
+        "info",
+        pane,
+    )
+
+
+def silence(vendor: str, rounds: Rounds) -> Finding | None:
+    """Say that a vendor has stopped, or that its rows no longer fall in the panes being judged."""
+    pulse = rounds.pulses[vendor]
+    evidence = {"rows": pulse.rows, "quiet_seconds": pulse.quiet_seconds, "panes_missed": pulse.absent_rounds}
+    if rounds.stopped(vendor):
+        pause = timedelta(seconds=round(pulse.quiet_seconds))
+        return Finding((vendor,), f"{vendor} has sent no usable rows for {pause}.", evidence)
+    if rounds.out_of_step(vendor):
+        summary = f"{vendor} has no rows in the last {pulse.absent_rounds} panes."
+        return Finding((vendor,), f"{summary} It has stopped, runs late, or has a wrong clock.", evidence)
+    return None

@@ -1,0 +1,80 @@
+"""Alerts that follow from the latest valuation alone.
+
+Each is given whom it already fires for, and lets go of them at a lower level than it fired at.
+"""
+
+from collections.abc import Collection, Iterator
+from itertools import pairwise
+
+from valuation.alerts.book import Finding
+from valuation.messages import Valuation
+from valuation.ranking.headline import listed
+from valuation.ranking.references import MIN_VENDORS
+from valuation.ranking.streams import MIN_ROWS_TO_DECIDE
+
+DOMINANT, NO_LONGER_DOMINANT = 0.5, 0.45
+SAFE_AGAIN = 0.5  # γ as a share of the gap.
+Firing = Collection[tuple[str, ...]]
+
+
+def dominance(valuation: Valuation, firing: Firing) -> Iterator[Finding]:
+    """Find a vendor that holds most of the pooled rows, and so is mostly compared with itself (Lemma 4)."""
+    established = sum(entry.rows >= MIN_ROWS_TO_DECIDE for entry in valuation.vendors)
+    total = sum(entry.rows for entry in valuation.vendors)
+    for entry in valuation.vendors if established >= MIN_VENDORS else ():
+        share = entry.rows / total
+        if share > (NO_LONGER_DOMINANT if (entry.vendor,) in firing else DOMINANT):
+            matters = valuation.reference == "pooled"
+            effect = "That raises its value." if matters else "Only its `pooled` value gains from that."
+            yield Finding(
+                (entry.vendor,),
+                f"{entry.vendor} has sent {share:.0%} of all rows, so the pooled rows resemble it. {effect}",
+                {"share": share, "rows": entry.rows, "pooled_rows": total},
+                "warning" if matters else "info",
+            )
+
+
+def ic_at_risk(valuation: Valuation, firing: Firing) -> Iterator[Finding]:
+    """Find the vendors for whom a lie could gain more, under `pooled`, than separates them from the next."""
+    ladder = sorted(
+        (-estimate, entry.vendor, entry)
+        for entry in valuation.vendors
+        if (estimate := entry.estimates.get("pooled")) is not None and entry.rows >= MIN_ROWS_TO_DECIDE
+    )
+    pairs = list(pairwise(ladder)) if len(ladder) >= MIN_VENDORS else []
+    # A vendor that takes the lead stays at risk by the gap behind it, or close rivals would flap.
+    held = [(second, first) for first, second in pairs[:1] if (first[1],) in firing]
+    for (rival_distance, rival, _), (distance, vendor, entry) in pairs + held:
+        gap = abs(distance - rival_distance)
+        if entry.gamma and entry.gamma > gap * (SAFE_AGAIN if (vendor,) in firing else 1):
+            safe = valuation.reference == "trusted"
+            yield Finding(
+                (vendor,),
+                f"Against the pooled rows, a lie could gain {vendor} up to {entry.gamma:.3f}, more than the "
+                f"{gap:.3f} between it and {rival}. This is not a sign that it lies"
+                + (", and your ranking uses the trusted sample instead." if safe else "."),
+                {"gamma": entry.gamma, "gap": gap, "rival": rival, "break_even_xi": entry.break_even_xi},
+                "info" if safe else "warning",
+            )
+
+
+def references_disagree(valuation: Valuation, firing: Firing) -> Iterator[Finding]:
+    """Find references that have decided on different winners. It holds until all have the same leader."""
+    leaders = {
+        max(valuation.vendors, key=lambda entry: entry.estimates.get(reference, -9) or 0).vendor
+        for reference in {name for entry in valuation.vendors for name in entry.estimates}
+    }
+    winners = sorted(set(valuation.winners.values()))
+    if len(winners) > 1 or (firing and len(leaders) > 1):
+        verdicts = "; ".join(
+            f"{winner} under {listed([name for name, won in valuation.winners.items() if won == winner])}"
+            for winner in winners
+        )
+        safe = valuation.reference == "trusted"
+        advice = "Your ranking uses the trusted sample." if safe else "A trusted sample would settle it."
+        yield Finding(
+            (),
+            f"The winner depends on the reference: {verdicts}. {advice}",
+            {"winners": dict(valuation.winners)},
+            "info" if safe else "warning",
+        )

@@ -1,0 +1,110 @@
+"""Look at a market again and again, and say what has changed."""
+
+from collections.abc import Mapping
+from datetime import datetime
+
+from valuation.alerts import evidence, levels, stored
+from valuation.alerts.book import Book
+from valuation.alerts.moves import Moves
+from valuation.alerts.rounds import TRUSTED, Round, Rounds
+from valuation.alerts.track import Track
+from valuation.kernel.features import FeatureMap
+from valuation.messages import Alert, Valuation, VendorValue, WatchStatus
+from valuation.sketch.sketch import Sketch
+
+
+class Watch:
+    """Judges every kind of alert. It reads no clock, so the same looks give the same alerts.
+
+    >>> import numpy as np, valuation
+    >>> random = np.random.default_rng(0)
+    >>> features = valuation.FeatureMap.calibrate(random.normal(size=(1000, 4)), frequencies=256)
+    >>> sketches = {name: valuation.Sketch(features) for name in ("acme", "bolt", "crux")}
+    >>> watch = valuation.Watch("demo", features)
+    >>> for pane in range(16):
+    ...     for name, sketch in sketches.items():
+    ...         _ = sketch.update(random.normal(size=(500, 4)) + (name == "bolt" and pane >= 12))
+    ...     result, changes = watch.step(sketches, None, valuation.appraise(sketches))
+    >>> [(alert.kind, alert.vendor) for alert in result.firing]
+    [('misreport', 'bolt')]
+    """
+
+    def __init__(self, market: str, features: FeatureMap):
+        self._market, self._features = market, features
+        self._book, self._rounds, self._moves = Book(market, features.fingerprint), Rounds(), Moves()
+        self._clock: float | None = None
+        """It is not stored, so the time that a service was down counts against no vendor."""
+
+    def step(
+        self,
+        sketches: Mapping[str, Sketch],
+        trusted: Sketch | None,
+        valuation: Valuation,
+        now: datetime | None = None,
+    ) -> tuple[Valuation, list[Alert]]:
+        """Return the sketches' valuation with what the watch knows added, and the alerts that changed.
+
+        Look at least once in every 64 panes, which is as many as a sketch keeps. Without `now`, time is
+        told by the rows' arrivals.
+        """
+        streams = {**sketches, **({} if trusted is None else {TRUSTED: trusted})}
+        for gone in self._rounds.pulses.keys() - streams.keys():
+            self.remove(gone)
+        clock = now.timestamp() if now else max((s.panes.arrival for s in streams.values()), default=0.0)
+        self._rounds.listen(streams, 0.0 if self._clock is None else max(clock - self._clock, 0.0))
+        self._clock, self._book.time, book = clock, now, self._book
+        for closed in self._rounds.close(streams, self._features.schema):
+            self._judge(closed, streams, valuation)
+        book.settle("silent", filter(None, (evidence.silence(name, self._rounds) for name in sketches)))
+        book.settle("dominance", levels.dominance(valuation, book.subjects("dominance")))
+        book.settle("ic_at_risk", levels.ic_at_risk(valuation, book.subjects("ic_at_risk")))
+        disagree = levels.references_disagree(valuation, book.subjects("references_disagree"))
+        book.settle("references_disagree", disagree)
+        update = {"firing": book.firing, "vendors": [self._annotated(entry) for entry in valuation.vendors]}
+        return valuation.model_copy(update=update), book.collect()
+
+    def _judge(self, closed: Round, streams: Mapping[str, Sketch], valuation: Valuation) -> None:
+        for vendor, move in self._moves.judge(closed, self._rounds.idle):
+            if vendor is None and move:
+                self._book.fire(
+                    "market_shift", evidence.market_shift(move, closed.number, self._features.measures)
+                )
+            elif vendor is None:
+                self._book.resolve("market_shift", ())
+            elif move:
+                pane, against = closed.numbers[vendor], self._moves.against
+                finding = evidence.misreport(vendor, move, pane, against, streams, valuation.reference)
+                self._book.fire("misreport", finding)
+            else:
+                self._book.resolve("misreport", (vendor,))
+
+    def _annotated(self, entry: VendorValue) -> VendorValue:
+        track = self._moves.tracks.get(entry.vendor) or Track()
+        status = WatchStatus(
+            state="watched" if track.watched else "warming_up",
+            panes=min(len(track.baseline), track.baseline.needed),
+            panes_needed=track.baseline.needed,
+            against=self._moves.against,
+        )
+        return entry.model_copy(update={"watch": status, "kappa": self._moves.kappas.get(entry.vendor)})
+
+    def accept(self, vendor: str) -> None:
+        """Take a vendor's change as its new normal. It warms up again, and the next step reports it."""
+        self._moves.forget(vendor)
+        self._book.resolve("misreport", (vendor,), f"{vendor}'s change was accepted as its new normal.")
+
+    def remove(self, vendor: str) -> None:
+        """Forget a vendor, and end its alerts."""
+        self._moves.forget(vendor)
+        self._rounds.pulses.pop(vendor, None)
+        self._book.dismiss(vendor)
+
+    def to_bytes(self) -> bytes:
+        """Return the baselines and the alerts' states."""
+        memory = stored.Memory(list(self._book.entries.values()), self._rounds, self._moves)
+        return stored.to_bytes(memory, self._features)
+
+    def restore(self, data: bytes) -> None:
+        """Go on from what `to_bytes` returned. Raises `CorruptState` or `IncompatibleSketch`."""
+        entries, self._rounds, self._moves = stored.from_bytes(data, self._features)
+        self._book, self._clock = Book(self._market, self._features.fingerprint, entries), None
