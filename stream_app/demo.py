@@ -36,8 +36,8 @@ VENDORS = {
 CHEAT = "bolt"
 ROUND_ROWS = 250  # What each vendor sends at a time.
 TRUSTED_ROWS = 2_000
-CHEAT_ROUND = 60
-ROUNDS = 100
+CHEAT_ROUND = 35
+ROUNDS = 70
 FILE_ROUNDS = 16
 SEED = 0
 

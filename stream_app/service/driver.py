@@ -21,7 +21,7 @@ POLL_SECONDS = 0.2  # Also the longest that a newly restored partition waits for
 
 
 class _Thread(faust_driver.AIOKafkaConsumerThread):
-    logger = faust_driver.logger
+    mundane_level = "debug"
 
     def _create_worker_consumer(self, transport: Any) -> AIOKafkaConsumer:
         return cast(Transport, transport).new_client()
@@ -56,7 +56,7 @@ class _Thread(faust_driver.AIOKafkaConsumerThread):
 class Consumer(faust_driver.Consumer):
     """Keeps Faust's membership of the group, and leaves the choice of offsets to the caller."""
 
-    logger = faust_driver.logger
+    mundane_level = "debug"
 
     def _new_consumer_thread(self) -> _Thread:
         return _Thread(self, loop=self.loop, beacon=self.beacon)
