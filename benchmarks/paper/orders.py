@@ -47,7 +47,7 @@ def shuffled_labels(table: pa.Table, label: str, rows: int, seed: int) -> Tables
 def _dealt(
     good: pa.Table, junk: pa.Table, shares: Sequence[float], rows: int, trusted: int, seed: int
 ) -> Tables:
-    """Deal rows out so that no two vendors share one. Every seed deals the same rows, which are embedded once."""
+    """Deal rows out so that no two vendors share one. Every seed deals the same rows, embedded once."""
     rng = np.random.default_rng(seed)
     bad = np.round(np.multiply(shares, rows)).astype(int)
     goods, junks = (
