@@ -17,7 +17,7 @@ import confluent_kafka as kafka
 import pyarrow as pa
 from confluent_kafka.admin import AdminClient, OffsetSpec
 from prometheus_client.parser import text_string_to_metric_families
-from typer.testing import CliRunner
+from typer.testing import CliRunner, Result
 
 from stream_app.cli import app
 from stream_app.kafka.connection import Connection
@@ -44,6 +44,18 @@ def wait_for(
             raise TimeoutError(f"waited {seconds} s for {what}")
         time.sleep(every)
     return found
+
+
+def invoke(*arguments: object) -> Result:
+    """Run a command in this process."""
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+
+
+def feedworth(*arguments: object) -> str:
+    """Run a command that must succeed, and return its standard output."""
+    result = invoke(*arguments)
+    assert result.exit_code == 0, result.output
+    return result.stdout
 
 
 class Service:
@@ -139,9 +151,9 @@ class Site:
         self.services.append(Service(self, [*(QUICK if quick else ()), *options], env))
         return self.services[-1]
 
-    def run(self, *arguments: str):
-        """Run one of the operator's commands in this process."""
-        return CliRunner().invoke(app, [*arguments, *self.arguments], catch_exceptions=False)
+    def run(self, *arguments: str) -> Result:
+        """Run one of the operator's commands."""
+        return invoke(*arguments, *self.arguments)
 
     def send(self, vendor: str | None, table: pa.Table, topic: str | None = None, **options: int) -> None:
         topic = topic or (self.topics.samples if vendor else self.topics.trusted)
