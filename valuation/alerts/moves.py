@@ -72,7 +72,7 @@ class Moves:
         rows = [pane.rows for name, pane in closed.panes.items() if name != TRUSTED]
         if not rows or (len(readings) == 1 and not all(idle(n) for n in self.tracks if n not in readings)):
             return
-        guided = TRUSTED in readings and 2 * closed.panes[TRUSTED].rows >= np.median(rows)
+        guided = TRUSTED in readings and 2 * closed.panes[TRUSTED].rows >= float(np.median(rows))
         self._follow(readings, guided)
         moves = {name: move for name in readings if (move := self.tracks[name].move())}
         common = self.market.move() if len(readings) > 1 else None

@@ -12,7 +12,7 @@ from valuation.alerts.track import Baseline, Reading, Track
 from valuation.errors import CorruptState
 from valuation.kernel.features import FeatureMap
 from valuation.sketch import storage
-from valuation.sketch.part import stored
+from valuation.sketch.part import Arrays, stored
 
 FORMAT_VERSION = 1
 _KIND = "watch"
@@ -67,7 +67,7 @@ def to_bytes(memory: Memory, features: FeatureMap) -> bytes:
     )
     readings = [reading for _, track in tracks for reading in (*track.baseline.readings, *track.recent)]
     traits = np.array([each.traits for each in readings], np.float32).reshape(-1, *features.measures.shape)
-    arrays = {
+    arrays: Arrays = {
         "index": np.frombuffer(index.model_dump_json().encode(), np.uint8),
         "means": np.array([each.mean for each in readings], np.float32).reshape(-1, features.size),
         "traits": np.nan_to_num(traits),

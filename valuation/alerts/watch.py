@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from datetime import datetime
 
-from valuation.alerts import evidence, levels, stored
+from valuation.alerts import duplicates, evidence, levels, stored
 from valuation.alerts.book import Book
 from valuation.alerts.moves import Moves
 from valuation.alerts.rounds import TRUSTED, Round, Rounds
@@ -56,6 +56,9 @@ class Watch:
         for closed in self._rounds.close(streams, self._features.schema):
             self._judge(closed, streams, valuation)
         book.settle("silent", filter(None, (evidence.silence(name, self._rounds) for name in sketches)))
+        samples = duplicates.views(streams)
+        book.settle("copying", duplicates.copying(samples, book.subjects("copying")))
+        book.settle("repeating", duplicates.repeating(samples, book.subjects("repeating")))
         book.settle("dominance", levels.dominance(valuation, book.subjects("dominance")))
         book.settle("ic_at_risk", levels.ic_at_risk(valuation, book.subjects("ic_at_risk")))
         disagree = levels.references_disagree(valuation, book.subjects("references_disagree"))

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from valuation import explain, repeats
 from valuation.errors import IncompatibleSketch
 from valuation.messages import Reference, Valuation, VendorValue
 from valuation.policy import Policy
@@ -13,7 +14,7 @@ from valuation.ranking import chart, headline, periods
 from valuation.ranking.exposure import exposure
 from valuation.ranking.ladder import Ladder
 from valuation.ranking.streams import MIN_ROWS
-from valuation.ranking.survey import Rows, Survey
+from valuation.ranking.survey import Rows, Survey, with_trusted
 from valuation.sketch.sketch import Sketch, flush
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -37,17 +38,17 @@ def appraise(
     """
     policy = policy or Policy()
     reference = policy.reference or ("uniform" if trusted is None else "trusted")
-    everyone = [*sketches.values(), *([] if trusted is None else [trusted])]
+    everyone = list(with_trusted(sketches, trusted).values())
     fingerprints = sorted({sketch.features.fingerprint for sketch in everyone})
     if len(fingerprints) > 1:
         raise IncompatibleSketch(
             f"the sketches come from calibrations {headline.listed(fingerprints)}; use one"
         )
     flush(everyone)
-    fresh: dict[str, int] = {}
+    fresh = _fresh_rows(sketches, trusted)
     vendors = {name: _inventory(name, sketches[name], policy) for name in sorted(sketches)}
     for name, fields in vendors.items():
-        fields |= {"fresh_rows": fresh.get(name), "conditional": (conditional or {}).get(name)}
+        fields |= {"fresh_rows": fresh[name], "conditional": (conditional or {}).get(name)}
     summary: Fields = {"headline": headline.unranked(None, reference)}
     if valued := {name: sketches[name] for name in vendors if sketches[name].count >= MIN_ROWS}:
         usable = trusted if trusted is not None and trusted.count >= MIN_ROWS else None
@@ -67,6 +68,12 @@ def appraise(
         vendors=sorted(entries, key=lambda entry: (entry.rank is None, entry.rank or 0)),
         **summary,
     )
+
+
+def _fresh_rows(sketches: Mapping[str, Sketch], trusted: Sketch | None) -> dict[str, int]:
+    streams = with_trusted(sketches, trusted)
+    novelty = repeats.novelty({name: sketch.hashes.lifetime for name, sketch in streams.items()})
+    return {name: round(sketch.count * novelty.get(name, 1)) for name, sketch in sketches.items()}
 
 
 def _inventory(name: str, sketch: Sketch, policy: Policy) -> Fields:
@@ -106,6 +113,7 @@ def _summary(survey: Survey, reference: Reference, policy: Policy, vendors: list
     obstacle, beaten = ladder.obstacle(), ladder.cheaper_and_better()
     for index, fields in enumerate(vendors):
         fields |= ladder.place(index) | {"beaten_on_price_by": beaten.get(fields["vendor"])}
+    _add_explanations(survey, reference, vendors)
     return summary | {
         "headline": headline.ranked(survey, ladder, reference, obstacle, policy.confidence),
         "settled": obstacle is None and len(vendors) > 1,
@@ -128,6 +136,15 @@ def _add_values(survey: Survey, reference: Reference, vendors: list[Fields]) -> 
                 "estimate": estimates[reference][index],
                 "ideal": ideal,
             }
+
+
+def _add_explanations(survey: Survey, reference: Reference, vendors: list[Fields]) -> None:
+    found = explain.compare(survey.sketches, survey.trusted if reference == "trusted" else None)
+    for fields, columns in zip(vendors, found, strict=True):
+        # Columns' own errors take rows to be independent, which the interval does not.
+        apart = (fields.get("high") or 0) < 0
+        if apart or (columns and not survey.streams.blocked):
+            fields |= {"differences": columns, "explanation": explain.sentence(columns)}
 
 
 def _add_periods(survey: Survey, reference: Reference, vendors: list[Fields]) -> list[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import get_args
+from typing import TypeVar, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,9 +17,13 @@ from valuation.ranking.standing import Standing, stand
 from valuation.ranking.streams import Streams, Sums
 from valuation.sketch.sketch import Sketch
 
-Rows = Mapping[
-    str | None, NDArray[np.float32]
-]  # Encoded rows by vendor. The trusted sample's are under None.
+Rows = Mapping[str | None, NDArray[np.float32]]
+Stream = TypeVar("Stream")
+
+
+def with_trusted(vendors: Mapping[str, Stream], trusted: Stream | None) -> dict[str | None, Stream]:
+    """Return the vendors' streams and, last and under `None`, the trusted one if there is one."""
+    return dict([*vendors.items(), *([] if trusted is None else [(None, trusted)])])
 
 
 class Survey:
@@ -45,7 +49,7 @@ class Survey:
             None if trusted is None else Sums(trusted.folds.sums, trusted.folds.counts),
             blocked=bool(features.schema.time),
         )
-        everyone: dict[str | None, Sketch] = {**vendors, **({} if trusted is None else {None: trusted})}
+        everyone = with_trusted(vendors, trusted)
         if exact_rows is not None:
             points = exact_points([exact_rows[name] for name in everyone], features)
             self.streams = replace(self.streams, points=points)

@@ -13,6 +13,7 @@ from valuation.kernel.features import Device, FeatureMap
 from valuation.messages import Reference, Valuation
 from valuation.policy import Policy
 from valuation.ranking.appraise import appraise
+from valuation.ranking.survey import with_trusted
 from valuation.sketch.chunks import chunk_rows
 from valuation.sketch.sketch import Sketch
 
@@ -56,7 +57,7 @@ def rank(
     chosen = {name: options.pop(name) for name in Policy.model_fields if name in options}
     policy = validated(Policy, reference=reference, **chosen)
     _check(vendors, trusted, policy, exact)
-    feeds: dict[str | None, Feed] = {**vendors, **({} if trusted is None else {None: trusted})}
+    feeds = with_trusted(vendors, trusted)
     if features is None:
         samples = {name or "": _sample(feed) for name, feed in feeds.items()}
         features = FeatureMap.calibrate(samples, device=device, **options)
