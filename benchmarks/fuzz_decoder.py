@@ -234,7 +234,7 @@ class Target:
 def fuzz(
     seed: int, cases: range, seconds: float, current: Any = None
 ) -> tuple[Counter[str], dict[int, str], float]:
-    """Return the rows' and records' fates, the first case of each kind of failure, and the slowest case's time."""
+    """Return the count of each fate, the first case of each kind of failure, and the longest case's time."""
     target, failures, slowest = Target(), {}, 0.0
     deadline = time.process_time() + seconds
     for case in cases:

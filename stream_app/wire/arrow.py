@@ -151,10 +151,9 @@ def _expanded(array: pa.Array) -> int:
     if kind.num_fields:
         return _expanded(array.values)
     if isinstance(array, pa.DictionaryArray):
-        if kind.value_type.num_fields or isinstance(array.dictionary, pa.ExtensionArray):
-            raise BadRecord(
-                Reason.UNSUPPORTED_TYPE, f"a column is a dictionary of {kind.value_type}: decode it"
-            )
+        values = kind.value_type
+        if values.num_fields or values == pa.binary_view() or isinstance(values, pa.BaseExtensionType):
+            raise BadRecord(Reason.UNSUPPORTED_TYPE, f"a column is a dictionary of {values}: decode it")
         return pc.sum(_sizes(array.dictionary).take(array.indices)).as_py() or 0
     return pc.sum(_sizes(array)).as_py() or 0
 

@@ -1,6 +1,7 @@
 """Results as Kafka records: CloudEvents in binary mode, whose payload is the plain JSON message."""
 
 import hashlib
+import json
 from typing import Annotated, Any
 
 from pydantic import Field, TypeAdapter
@@ -45,3 +46,7 @@ def json_schema() -> dict[str, Any]:
         "title": "A feedworth result",
         **_RESULT.json_schema(mode="serialization"),
     }
+
+
+if __name__ == "__main__":
+    print(json.dumps(json_schema(), indent=1, ensure_ascii=False))

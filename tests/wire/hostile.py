@@ -95,6 +95,10 @@ RECORDS = {
         "expands_too_far",
         lambda: column(pa.DictionaryArray.from_arrays([0], ["x", LONG_TEXT]), copies=1_000),
     ),
+    "a dictionary that Arrow cannot expand": (
+        "unsupported_type",
+        lambda: column(pa.DictionaryArray.from_arrays([0], pa.array([b"a"], pa.binary_view()))),
+    ),
     "views": ("expands_too_far", lambda: column(repeated_by_views())),
     "shared names": ("expands_too_far", fields_share_one_long_name),
     "runs": ("unsupported_type", lambda: column(pa.RunEndEncodedArray.from_arrays([90_000], [LONG_TEXT]))),
