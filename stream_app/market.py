@@ -9,6 +9,7 @@ from typing import Annotated, Any, Final, Literal, TypeVar
 import tomli_w
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, model_validator
 
+from stream_app.wire import vendor_name
 from valuation.encoding.schema import column_key
 from valuation.errors import InputError, validated
 from valuation.kernel.calibration import Calibration
@@ -17,6 +18,7 @@ from valuation.policy import Policy
 
 FORMAT_VERSION: Final = 1
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$"  # It starts topic names, whose parts a dot separates.
+TOPIC_SUFFIXES = ("samples", "trusted", "results", "rejected", "checkpoints", "control")
 PREAMBLE = """\
 # A feedworth market. Keep it from vendors: whoever knows the seed can craft rows that score well.
 # [policy] and [vendors.NAME] may be edited at any time.
@@ -59,6 +61,9 @@ class Market(Frozen):
         known = {column_key(name) for name in names}
         owners: dict[str, str] = {}
         for vendor, settings in self.vendors.items():
+            vendor_name(vendor)
+            if settings.topic in (f"{self.name}.{suffix}" for suffix in TOPIC_SUFFIXES):
+                raise ValueError(f"vendors.{vendor}.topic: it is one of the market's own topics")
             for field, columns in (("rename", settings.rename.values()), ("units", settings.units)):
                 if unknown := [name for name in columns if column_key(name) not in known]:
                     raise ValueError(f"vendors.{vendor}.{field}: the market has no column {unknown[0]!r}")

@@ -13,7 +13,7 @@ from rich.console import Console
 from rich.live import Live
 
 from stream_app.cli.options import Broker, Json, Name, ReadingOptions, grouped
-from stream_app.cli.output import emit, printable, progress, say
+from stream_app.cli.output import emit, printable, progress, say, tracked
 from valuation.errors import InputError
 from valuation.messages import Alert, Valuation
 
@@ -67,6 +67,9 @@ def publish(
     key = None if trusted else vendor_name(source.vendor if vendor is None else vendor)
     topic = asyncio.run(_destination(connection, topics, key, own_topic))
     with progress() as bars:
+        # Rows cannot be taken back, so a fault late in the file must be found before the first is sent.
+        if not sum(map(len, tracked(source, bars))):
+            raise InputError(f"{file} has no rows, so nothing was sent.")
         task = bars.add_task(f"Sending to {topic}", total=source.rows)
         sending = publishing.publish(
             connection,
@@ -77,8 +80,6 @@ def publish(
             delivered=lambda rows: bars.update(task, completed=rows),
         )
         rows = asyncio.run(sending)
-    if not rows:
-        raise InputError(f"{file} has no rows, so nothing was sent.")
     typer.echo(printable(f"Sent {rows:,} rows to {topic}" + (f" as {key}." if key else ".")))
 
 

@@ -97,6 +97,7 @@ class Connection:
             client = AIOKafkaConsumer(**self.client_options(), **(defaults | options))
             try:
                 await client.start()
+                await asyncio.sleep(0)  # `stop` raises if it cancels a task that has not begun.
                 yield client
             finally:
                 await client.stop()

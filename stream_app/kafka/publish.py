@@ -10,6 +10,7 @@ from aiokafka import errors
 from stream_app.kafka.connection import BrokerError, Connection
 from stream_app.wire.encode import RECORD_ROWS, arrow_streams
 from stream_app.wire.records import ARROW, CONTENT_TYPE
+from valuation.errors import InputError
 
 IN_FLIGHT = 16  # Records awaiting the broker's word, which bounds the memory.
 DELIVERY_SECONDS = 120  # As long as Kafka's own producer keeps trying.
@@ -51,6 +52,9 @@ async def publish(
                 sent += rows
                 await confirm(0 if rate else IN_FLIGHT)
             await confirm(0)
+        except InputError as error:
+            await confirm(0)
+            raise InputError(f"stopped after sending {confirmed:,} rows: {error}") from None
         except errors.TopicAuthorizationFailedError:
             raise
         except (errors.KafkaError, TimeoutError) as error:

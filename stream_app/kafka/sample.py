@@ -5,11 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Mapping
 from itertools import pairwise
 
-import numpy as np
 import pyarrow as pa
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 
-from stream_app.files.source import stack
+from stream_app.files.draw import Draw
 from stream_app.kafka.connection import BrokerError, Connection
 from stream_app.kafka.reading import read_span
 from stream_app.kafka.topics import Topics
@@ -26,26 +25,11 @@ MAX_VENDORS = 200  # More add nothing to a calibration, and each keeps its rows 
 log = logging.getLogger(__name__)
 
 
-class _Draw:
-    """The rows with the smallest random keys so far, in the order of their arrival."""
-
-    def __init__(self, rows: int) -> None:
-        self._rows, self._random = rows, np.random.default_rng(0)
-        self.table, self._keys = pa.table({}), np.empty(0)
-
-    def offer(self, table: pa.Table) -> None:
-        keys = np.concatenate([self._keys, self._random.random(len(table))])
-        winners = np.sort(np.argsort(keys)[: self._rows])
-        if len(winners) and winners[-1] >= len(self._keys):
-            joined = stack([self.table, table]) if len(self._keys) else table
-            self.table, self._keys = joined.take(winners), keys[winners]
-
-
 class _Sampler:
     def __init__(self, topics: Topics, owners: Mapping[str, str], rows: int) -> None:
         self._topics, self._owners = topics, owners
         self._decoder = Decoder(Registry.from_environment())
-        self.draws: dict[str | None, _Draw] = defaultdict(lambda: _Draw(rows))
+        self.draws: dict[str | None, Draw] = defaultdict(lambda: Draw(rows))
         self.refused: Counter[str] = Counter()
         self.example = ""
 
@@ -93,7 +77,7 @@ async def sample_topics(
     owners = {topic: vendor for vendor, topic in (own_topics or {}).items()}
     sampler = _Sampler(topics, owners, rows)
     partitions = await _partitions(connection, topics, owners)
-    async with connection.consumer() as consumer:
+    async with connection.consumer(fetch_max_wait_ms=50) as consumer:
         try:
             for partition in partitions:
                 async for records in _stretches(consumer, partition):

@@ -9,7 +9,7 @@ from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.protocol.metadata import MetadataRequest
 
 from stream_app.kafka.connection import MAX_REQUEST_BYTES, BrokerError, Connection
-from stream_app.market import check_name
+from stream_app.market import TOPIC_SUFFIXES, check_name
 from stream_app.wire import vendor_name
 from valuation.errors import InputError
 
@@ -83,7 +83,7 @@ class Topics:
     @property
     def all(self) -> list[str]:
         """The topics that the service needs."""
-        return [f"{self.name}.{suffix}" for suffix in SETTINGS]
+        return [f"{self.name}.{suffix}" for suffix in TOPIC_SUFFIXES]
 
     async def ensure(
         self,

@@ -82,6 +82,8 @@ def test_vendors_tables_can_be_added_by_hand_and_outlive_a_recalibration(cli, ma
         ("[policy]", "[vendors.a]\nunits = {prize = 2}\n[policy]", "vendors.a.units: the market has no"),
         ("[policy]", "[vendors.a]\nunits = {price = 0}\n[policy]", "vendors.a.units.price: "),
         ("[policy]", '[vendors]\na.topic = "t"\nb.topic = "t"\n[policy]', "vendors.b.topic: it is also"),
+        ("[policy]", '[vendors.a]\ntopic = "homes.samples"\n[policy]', "the market's own topics"),
+        ("[policy]", '[vendors."acme "]\nprice = 1\n[policy]', "no space at either end"),
     ],
 )
 def test_a_fault_is_named_without_the_seed(cli, market, old, new, cause):
