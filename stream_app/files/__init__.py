@@ -17,6 +17,7 @@ _TEXT: dict[str, type[Source]] = {
     ".txt": DelimitedFile,
     ".jsonl": JsonLinesFile,
     ".ndjson": JsonLinesFile,
+    ".json": JsonLinesFile,
 }
 _READERS = _TEXT | {
     ".parquet": ParquetFile,
