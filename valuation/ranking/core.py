@@ -87,7 +87,7 @@ def core(streams: Streams, cells: Sequence[Cells]) -> tuple[Yardstick | None, li
     members = np.flatnonzero(streams.fresh[: streams.vendors] >= MIN_ROWS_TO_DECIDE)
     if len(members) < MIN_VENDORS:
         return None, []
-    counts = np.array([cells[member].counts for member in members])
+    counts = np.array([cells[int(member)].counts for member in members])
     shares, fresh = counts.sum(1) / streams.rows[members, None], streams.fresh[members, None]
     errors = np.sqrt((shares + 1 / fresh) / fresh)
     kept = ~_lacking(shares, errors)
