@@ -12,10 +12,11 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 import torch
-from threadpoolctl import threadpool_limits
+from threadpoolctl import threadpool_info
 
-from benchmarks.timing import FREQUENCIES, normal_rows, plain_fold, race, show, usual_groups
+from benchmarks.timing import FREQUENCIES, normal_rows, plain_fold, race, show, use_one_thread, usual_groups
 from valuation import FeatureMap, Sketch
+from valuation.fold.lanes import LANES
 
 ROWS = {22: 100_000, 784: 20_000}
 CASES = [(22, "array", 10_000), (22, "Arrow", 10_000), (22, "Arrow", 1_000), (22, "array", 100)]
@@ -46,12 +47,11 @@ def products(rows: np.ndarray, weights: np.ndarray, size: int) -> dict:
         for tile in tiles:
             multiply(tile, matrix, out=out)
 
-    runs = {}
+    runs, matrix = {}, torch.tensor(weights)  # Torch allocates on a cache line, which numpy gains from too.
     for tile in {min(size, tile) for tile in PRODUCT_TILES}:
-        tiles, out = as_batches(rows, "array", tile), np.empty((tile, FREQUENCIES), np.float32)
-        runs[f"numpy {tile}"] = partial(run, np.matmul, tiles, weights, out)
-        tensors = [torch.from_numpy(each) for each in tiles], torch.from_numpy(weights), torch.from_numpy(out)
-        runs[f"torch {tile}"] = partial(run, torch.mm, *tensors)
+        tiles, out = as_batches(rows, "array", tile), torch.empty(tile, FREQUENCIES)
+        runs[f"numpy {tile}"] = partial(run, np.matmul, tiles, matrix.numpy(), out.numpy())
+        runs[f"torch {tile}"] = partial(run, torch.mm, list(map(torch.from_numpy, tiles)), matrix, out)
     return runs
 
 
@@ -100,8 +100,9 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--threads", type=int, choices=(1, 2), help="run only this table; 2 needs idle cores")
     options = parser.parse_args()
-    threadpool_limits(1, "blas")
-    torch.set_num_threads(1)
+    use_one_thread()
+    kernels = {library["architecture"] for library in threadpool_info() if "architecture" in library}
+    print(f"Vectors of {LANES} lanes. BLAS kernels: {', '.join(sorted(kernels)) or 'unknown'}.")
     if options.threads != 2:
         header = ["Columns", "Batches", "`Sketch.update`, rows/s", "Bare product", "Plain torch"]
         show([*header, "Time against the product"], one_thread(options.rounds))

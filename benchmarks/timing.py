@@ -3,11 +3,13 @@
 import statistics
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 
 import numpy as np
 import torch
 
 FREQUENCIES = 1_024
+EXACT_TILE = 500
 
 
 def race(
@@ -50,3 +52,34 @@ def usual_groups(length: int) -> tuple[np.ndarray, int]:
     numbers, cells = np.arange(length), np.random.default_rng(0).integers(64, size=length)
     groups = np.stack([numbers % 32, 32 + cells, 96 + numbers // 500]).astype(np.int32)
     return groups, int(groups.max()) + 1
+
+
+def plain_kernel_mean(x: np.ndarray, y: np.ndarray, bandwidths: Sequence[float]) -> float:
+    """Return the exact mean kernel in tiled float32 torch, the quickest way that torch has.
+
+    When `y` is `x`, each pair of tiles is computed once.
+    """
+    lefts, rights, total = torch.from_numpy(x).split(EXACT_TILE), torch.from_numpy(y).split(EXACT_TILE), 0.0
+    norms = [right.square().sum(1) for right in rights]
+    for top, left in enumerate(lefts):
+        own = left.square().sum(1, keepdim=True)
+        for at in range(top if y is x else 0, len(rights)):
+            squares = (own + norms[at]).addmm_(left, rights[at].T, alpha=-2)
+            kernels = (squares.mul(-0.5 / width**2).clamp_(-80, 0).exp_() for width in bandwidths)
+            total += (2 if y is x and at > top else 1) * sum(float(kernel.sum()) for kernel in kernels)
+    return total / (len(x) * len(y) * len(bandwidths))
+
+
+def resident_megabytes() -> tuple[float, float]:
+    """Return this process's resident memory now and at its peak, as Linux reports them."""
+    status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
+    now, peak = (int(status[field].split()[0]) * 1_024 / 1e6 for field in ("VmRSS", "VmHWM"))
+    return now, peak
+
+
+def use_one_thread() -> None:
+    """Hold torch, and the BLAS that numpy has loaded, to one thread."""
+    from threadpoolctl import threadpool_limits  # It comes with scikit-learn, which the GPU benchmark lacks.
+
+    threadpool_limits(1, "blas")
+    torch.set_num_threads(1)

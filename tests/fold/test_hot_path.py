@@ -10,7 +10,7 @@ from valuation import FeatureMap, Sketch
 from valuation.encoding.encoder import RECENT_LAYOUTS, Encoder
 from valuation.encoding.schema import Column, Schema
 from valuation.encoding.tables import to_arrow
-from valuation.sketch.chunks import CHUNK_ROWS, _distinct
+from valuation.sketch.chunks import _distinct, chunk_rows
 
 NUMBERS = [Column(name=name, kind="number", centre=3, scale=0.5) for name in "abc"]
 SCHEMA = Schema(columns=(NUMBERS[0], Column(name="city", kind="category"), *NUMBERS[1:]))
@@ -80,7 +80,7 @@ def test_counting_agrees_with_sorting(spread):
 
 
 def test_working_ahead_on_other_threads_changes_nothing(monkeypatch):
-    rows = np.random.default_rng(0).normal(size=(5 * CHUNK_ROWS, 3))
+    rows = np.random.default_rng(0).normal(size=(5 * chunk_rows(3), 3))
     features = FeatureMap.calibrate(rows, frequencies=128, device="cpu")
 
     def sketched(threads):

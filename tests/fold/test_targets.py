@@ -25,8 +25,7 @@ def run_contract(*options, **environment):
 
 @needs_triton
 def test_the_triton_kernel_keeps_the_contract_under_the_interpreter():
-    # The interpreter multiplies with numpy. OpenBLAS's newer kernels round a row by its place in a tile.
-    run_contract(TRITON_INTERPRET="1", OPENBLAS_CORETYPE="Nehalem")
+    run_contract(TRITON_INTERPRET="1")
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86 processor")

@@ -19,7 +19,7 @@ from valuation.fold.rotations import Rotations
 
 Result = TypeVar("Result")
 
-PASS_ROWS = 16_384  # Every panel reads the rows again, so they should stay in cache.
+PASS_ROWS = 32_768  # Every panel reads the rows again, so they should stay in cache.
 THREAD_ROWS = 512  # A thread takes about as long to start as this many narrow rows take to fold.
 
 

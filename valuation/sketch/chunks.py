@@ -15,7 +15,8 @@ from valuation.kernel.features import FeatureMap
 from valuation.sketch.folds import FOLDS
 from valuation.sketch.part import Chunk, Grouped
 
-CHUNK_ROWS = 8_192  # Rows wait until there are this many, which spreads the fixed cost of a fold.
+CHUNK_CELLS = 2**21  # Rows wait until they fill 8 MB, which spreads the fixed cost of a fold,
+FEWEST_ROWS, MOST_ROWS = 1_024, 16_384  # within these bounds.
 CALL_STREAMS = 32  # Streams in one call of the engine. Each adds about 1.6 MB to the sums that come back.
 CALLS_AHEAD = 2  # With several threads, the engine works this far ahead of the parts, so no core idles.
 
@@ -35,6 +36,11 @@ class _Piece(NamedTuple):
     arrivals: NDArray[np.float64]
 
 
+def chunk_rows(width: int) -> int:
+    """Return how many encoded rows of this width are worth a fold."""
+    return min(max(CHUNK_CELLS // width, FEWEST_ROWS), MOST_ROWS)
+
+
 def _stacked(blocks: Sequence[NDArray[np.float32]]) -> NDArray[np.float32]:
     width = max(block.shape[1] for block in blocks)
     return blocks[0] if len(blocks) == 1 else np.concatenate([widen(block, width) for block in blocks])
@@ -46,7 +52,7 @@ def _pieces(stream: int, pending: Pending) -> Iterator[_Piece]:
     timed = [batch.times for batch in batches if batch.times is not None]
     times = np.concatenate(timed) if timed else None
     arrivals = np.concatenate([batch.arrivals for batch in batches])
-    size = -(-len(rows) // max(1, len(rows) // CHUNK_ROWS))
+    size = -(-len(rows) // max(1, len(rows) // chunk_rows(rows.shape[1])))
     for start in range(0, len(rows), size):
         part = slice(start, start + size)
         moments = None if times is None else times[part]
@@ -58,7 +64,8 @@ def _calls(streams: Sequence[Pending]) -> Iterator[list[_Piece]]:
     for stream, pending in enumerate(streams):
         for piece in _pieces(stream, pending):
             call.append(piece)
-            if len(call) == CALL_STREAMS or sum(len(each.rows) for each in call) >= CHUNK_ROWS:
+            rows = sum(len(each.rows) for each in call)
+            if len(call) == CALL_STREAMS or rows >= chunk_rows(piece.rows.shape[1]):
                 yield call
                 call = []
     if call:
@@ -95,7 +102,7 @@ def _keys(features: FeatureMap, piece: _Piece, cells: NDArray[np.int32]) -> list
 def _distinct(numbers: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.int64]]:
     """Return the distinct numbers, each one's position among them, and their counts."""
     least = numbers.min()
-    if numbers.max() - least > CHUNK_ROWS:
+    if numbers.max() - least > MOST_ROWS:
         return np.unique(numbers, return_inverse=True, return_counts=True)
     offsets = numbers - least
     counts = np.bincount(offsets)
