@@ -10,6 +10,7 @@ from valuation import FeatureMap, Sketch
 from valuation.encoding.encoder import RECENT_LAYOUTS, Encoder
 from valuation.encoding.schema import Column, Schema
 from valuation.encoding.tables import to_arrow
+from valuation.fold.totals import add_rows
 from valuation.sketch.chunks import _distinct, chunk_rows
 
 NUMBERS = [Column(name=name, kind="number", centre=3, scale=0.5) for name in "abc"]
@@ -120,3 +121,13 @@ def test_a_change_of_distribution_is_not_dependence(kind, alike):
     second.update(rows[9_000:])
     assert first.neighbours.dump()["closed"][0, 0] == 8
     assert first.neighbours.alike == first.merge(second).neighbours.alike == alike
+
+
+def test_adding_rows_agrees_with_torch():
+    totals, sums = torch.from_numpy(np.random.default_rng(0).normal(size=(9, 5))).split([6, 3])
+    keys = np.array([0, 2, 5])
+    expected = totals.index_add(0, torch.from_numpy(keys), sums)
+    add_rows(totals, keys, sums)
+    assert torch.equal(totals, expected)
+    with pytest.raises(IndexError):
+        add_rows(totals, keys + 1, sums)

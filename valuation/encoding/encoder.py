@@ -231,7 +231,7 @@ class Encoder:
         numbers = table.select(layout.block_sources)
         batches = numbers.to_batches()
         (batch,) = batches if len(batches) == 1 else numbers.combine_chunks().to_batches()
-        values = batch.to_tensor(null_to_nan=True).to_numpy()
+        values = batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
         if layout.block.write(values, rows):
             return {}
         infinite, missing = np.isinf(values), np.isnan(values)

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from valuation.compiled import Array, compiled
 from valuation.encoding.encoder import Batch
 from valuation.kernel.calibration import widen
 from valuation.kernel.features import FeatureMap
@@ -99,15 +100,27 @@ def _keys(features: FeatureMap, piece: _Piece, cells: NDArray[np.int32]) -> list
     return [panes % FOLDS, panes, cells.astype(np.int64)]
 
 
-def _distinct(numbers: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.int64]]:
+def _distinct(numbers: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.int32], NDArray[np.int64]]:
     """Return the distinct numbers, each one's position among them, and their counts."""
-    least = numbers.min()
-    if numbers.max() - least > MOST_ROWS:
-        return np.unique(numbers, return_inverse=True, return_counts=True)
-    offsets = numbers - least
-    counts = np.bincount(offsets)
+    least, most = int(numbers.min()), int(numbers.max())
+    if most - least <= MOST_ROWS:
+        return _counted(numbers, least, most)
+    keys, index, counts = np.unique(numbers, return_inverse=True, return_counts=True)
+    return keys, index.astype(np.int32), counts
+
+
+@compiled
+def _counted(numbers: Array, least: int, most: int) -> tuple[Array, Array, Array]:
+    counts = np.zeros(most - least + 1, np.int64)
+    for number in numbers:
+        counts[np.uintp(number - least)] += 1
     present = np.flatnonzero(counts)
-    return present + least, (np.cumsum(counts > 0) - 1)[offsets], counts[present]
+    places, index = np.empty(len(counts), np.int32), np.empty(len(numbers), np.int32)
+    for place, offset in enumerate(present):
+        places[offset] = place
+    for row, number in enumerate(numbers):
+        index[row] = places[np.uintp(number - least)]
+    return present + least, index, counts[present]
 
 
 def _fold(features: FeatureMap, pieces: Sequence[_Piece]) -> Iterator[tuple[int, Chunk]]:
@@ -120,8 +133,8 @@ def _fold(features: FeatureMap, pieces: Sequence[_Piece]) -> Iterator[tuple[int,
         layout = []
         for kind, numbers in enumerate(_keys(features, piece, cells[span])):
             keys, index, counts = _distinct(numbers)
-            groups[kind, span] = count + index
-            layout.append((keys, index.astype(np.int32), counts, slice(count, count + len(keys))))
+            np.add(index, count, out=groups[kind, span])
+            layout.append((keys, index, counts, slice(count, count + len(keys))))
             count += len(keys)
         layouts.append(layout)
         start = span.stop
