@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from rich.console import Console
+from rich.console import Console, Group
 from rich.live import Live
+from rich.text import Text
 
 from stream_app.cli.options import Device, Files, Json, Name, OptionalMarketFile, Settings, grouped
 from stream_app.cli.output import emit, say
@@ -126,11 +127,12 @@ async def _play(
     player = Replay(market, device)
     async with AsyncExitStack() as stack:
         results = await stack.enter_async_context(aclosing(player.play(rounds)))
+        where = ""
         if port is not None or not json:
             listener = Listener.from_environment(host, _usual_port(host) if port is None else port)
             url = await stack.enter_async_context(player.pipeline.serving(listener))
-            say(f"The live page is at {url}, and the metrics at {url}/metrics")
-        await (_print(results) if json else run_until(signalled(), [_display(results, pace)]))
+            say(where := f"The live page is at {url}, and the metrics at {url}/metrics")
+        await (_print(results) if json else run_until(signalled(), [_display(results, pace, where)]))
 
 
 def _usual_port(host: str) -> int:
@@ -148,7 +150,8 @@ async def _print(results: Results) -> None:
             emit(message)
 
 
-async def _display(results: Results, pace: float) -> None:
+async def _display(results: Results, pace: float, where: str) -> None:
+    """Alerts scroll away above a leaderboard that stays. It lists those that only inform."""
     from stream_app.terminal import alert_line, leaderboard
 
     console = Console()
@@ -156,10 +159,12 @@ async def _display(results: Results, pace: float) -> None:
         due = time.monotonic()
         async for valuation, alerts in results:
             for alert in alerts:
-                console.print(alert_line(alert))
-            live.update(leaderboard(valuation, limit=LIVE_VENDORS), refresh=console.is_terminal)
+                if alert.severity != "info":
+                    console.print(alert_line(alert))
+            screen = Group(Text(where, "dim"), leaderboard(valuation, limit=LIVE_VENDORS))
+            live.update(screen, refresh=console.is_terminal)
             due = max(due + pace, time.monotonic())
             await asyncio.sleep(due - time.monotonic())
     console.print(leaderboard(valuation))
-    say("That was all the input. The page stays up until Ctrl-C.")
+    say(f"That was all the input. {where} until Ctrl-C.")
     await asyncio.Future()

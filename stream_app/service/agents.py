@@ -86,9 +86,7 @@ class Pipeline:
     @asynccontextmanager
     async def app(self, name: str, **settings: Any) -> AsyncIterator[faust.App]:
         """Yield a Faust app that has the agent, for the caller to start."""
-        with tempfile.TemporaryDirectory(
-            prefix="feedworth-"
-        ) as folder:  # Faust wants one, and leaves it empty.
+        with tempfile.TemporaryDirectory(prefix="feedworth-") as folder:  # Faust leaves it empty.
             app = faust.App(name, datadir=folder, web_enabled=False, stream_buffer_maxsize=2, **settings)
             self._channel = app.channel()
 

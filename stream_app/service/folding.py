@@ -70,9 +70,8 @@ class Folder:
         self._owners[self._topics.trusted] = TRUSTED
         self._listed = set(market.vendors)
         self._intake = Intake(market, str(features.device))
-        self._intake.prepare(
-            None, pa.table({})
-        )  # A missing pretrained model stops the start, not the first record.
+        # A missing pretrained model stops the start, not the first record.
+        self._intake.prepare(None, pa.table({}))
 
     def fold(
         self, fetch: Fetch, ledger: Ledger, roster: Roster, has_room: Callable[[str], bool]

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 
 from pydantic import ValidationError
-from valuation.alerts import Watch
 
 from stream_app.market import Market
 from stream_app.service.chunks import Checkpoint, Revision
@@ -13,6 +12,8 @@ from stream_app.service.ledger import TRUSTED, Ledger, merged
 from stream_app.service.payload import damaged, pack, unpack
 from stream_app.service.roster import Roster
 from valuation import FeatureMap, Sketch, appraise
+from valuation.alerts import Watch
+from valuation.errors import InputError
 from valuation.messages import Alert, Valuation
 from valuation.sketch.sketch import flush
 
@@ -79,8 +80,8 @@ class Judge:
         self._commands = max(self._commands, roster.commands)
 
     def to_checkpoint(self, sequence: int) -> Checkpoint:
-        history = "\n".join(alert.model_dump_json() for alert in self.history).encode()
-        payload = pack(self._features.calibration, {"watch": self._watch.to_bytes(), "history": history})
+        history = "\n".join(alert.model_dump_json() for alert in self.history)
+        payload = pack(self._features.calibration, {"watch": self._watch.to_bytes, "history": history.encode})
         return Checkpoint(ALERTS_SLOT, Revision(sequence, self._commands), payload)
 
     def restore(self, checkpoint: Checkpoint) -> None:
@@ -90,6 +91,8 @@ class Judge:
             self._watch.restore(bytes(parts["watch"]))
         except (KeyError, ValidationError):
             raise damaged(checkpoint.slot, "it does not hold the alerts' state") from None
+        except InputError as error:
+            raise damaged(checkpoint.slot, str(error)) from None
         self.history = deque(history, maxlen=KEPT_ALERTS)
         self._commands = checkpoint.revision.commands
 

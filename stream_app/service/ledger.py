@@ -45,7 +45,7 @@ class Ledger:
         self.commands = max(self.commands, roster.commands)
 
     def to_checkpoint(self) -> Checkpoint:
-        parts = {vendor: sketch.to_bytes() for vendor, sketch in self.sketches.items()}
+        parts = {vendor: sketch.to_bytes for vendor, sketch in self.sketches.items()}
         return Checkpoint(self.slot, self.revision, pack(self.features.calibration, parts, self.lost))
 
     @classmethod
@@ -54,7 +54,7 @@ class Ledger:
         try:
             sketches = {vendor: Sketch.from_bytes(bytes(part), features) for vendor, part in parts.items()}
         except InputError as error:
-            raise damaged(checkpoint.slot, str(error).rstrip(".")) from None
+            raise damaged(checkpoint.slot, str(error)) from None
         return cls(checkpoint.slot, features, *checkpoint.revision, lost, sketches)
 
 

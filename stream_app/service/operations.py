@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import BinaryIO
 
 from aiokafka import TopicPartition
 
@@ -21,6 +22,7 @@ from stream_app.service.roster import Command, Roster
 from valuation.errors import CorruptState, InputError
 
 _ENTRY = re.compile(r"(.+)@(\d+)\.(\d+)")
+_COMMENT = b"%d feedworth checkpoints"  # A zip file whose index is damaged can lose entries unnoticed.
 
 
 async def send_command(market: Market, connection: Connection, command: Command) -> None:
@@ -59,32 +61,45 @@ async def back_up(market: Market, connection: Connection, path: Path) -> int:
         raise InputError(f"the market {market.name!r} has no checkpoint yet, so there is nothing to back up.")
     for checkpoint in checkpoints:
         unpack(checkpoint, market.calibration)
+    write_backup(checkpoints, path)
+    return len(checkpoints)
+
+
+def write_backup(checkpoints: Collection[Checkpoint], path: Path) -> None:
+    """Write a zip file with one entry for each checkpoint."""
     path.touch(0o600)  # With a label, sketches hold some raw rows.
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        archive.comment = _COMMENT % len(checkpoints)
         for checkpoint in checkpoints:
             archive.writestr("{}@{}.{}".format(checkpoint.slot, *checkpoint.revision), checkpoint.payload)
-    return len(checkpoints)
 
 
 def read_backup(market: Market, path: Path) -> Iterator[Checkpoint]:
     """Yield the checkpoints of a backup, each checked against the market."""
+    with path.open("rb") as file:
+        for checkpoint in _entries(file):
+            unpack(checkpoint, market.calibration)
+            yield checkpoint
+
+
+def _entries(file: BinaryIO) -> Iterator[Checkpoint]:
     try:
-        with zipfile.ZipFile(path) as archive:
-            for name in archive.namelist() or [""]:
-                if not (match := _ENTRY.fullmatch(name)):
-                    raise zipfile.BadZipFile("it does not hold checkpoints")
-                checkpoint = Checkpoint(match[1], Revision(int(match[2]), int(match[3])), archive.read(name))
-                unpack(checkpoint, market.calibration)
-                yield checkpoint
-    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
-        raise CorruptState(f"{path} is not a whole backup from `feedworth state backup`: {error}") from None
+        with zipfile.ZipFile(file) as archive:
+            names = [match for name in archive.namelist() if (match := _ENTRY.fullmatch(name))]
+            if archive.comment != _COMMENT % len(names):
+                raise zipfile.BadZipFile("checkpoints are missing from it")
+            for name in names:
+                yield Checkpoint(name[1], Revision(int(name[2]), int(name[3])), archive.read(name[0]))
+    except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError) as error:
+        raise CorruptState(
+            f"{file.name} is not a whole backup from `feedworth state backup`: {error}"
+        ) from None
 
 
 async def restore(market: Market, connection: Connection, path: Path, rewind: Collection[str] = ()) -> int:
     """Replace the stored state with a backup's. Topics in `rewind` are read again from their start."""
-    slots = [
-        checkpoint.slot for checkpoint in read_backup(market, path)
-    ]  # Nothing is deleted for a bad file.
+    # The whole file is read first, so that nothing is deleted for a bad one.
+    slots = [checkpoint.slot for checkpoint in read_backup(market, path)]
     inputs = {partition_of(slot).topic for slot in slots if slot != ALERTS_SLOT}
     if unknown := set(rewind) - inputs:
         raise InputError(f"--rewind {min(unknown)}: the backup's topics are {', '.join(sorted(inputs))}.")

@@ -1,6 +1,10 @@
-"""What a checkpoint holds: one line of JSON that says which market wrote it, then the parts it lists."""
+"""What a checkpoint holds: one line of JSON that says which market wrote it, then the parts that it names.
 
-from collections.abc import Mapping
+Each part follows its length, so that parts can be written one at a time and none is held twice.
+"""
+
+import io
+from collections.abc import Callable, Mapping
 from typing import Final
 
 from pydantic import BaseModel, NonNegativeInt, ValidationError
@@ -10,6 +14,7 @@ from valuation.errors import CorruptState, IncompatibleSketch
 from valuation.kernel.calibration import Calibration
 
 FORMAT_VERSION: Final = 1
+LENGTH_BYTES = 8
 MAX_DIFFERENCES_SHOWN = 8  # A new sample changes every column's scale.
 SHOWN = ("frequencies", "bandwidths", "label", "time", "pane")  # The rest are digests, the seed's among them.
 
@@ -22,24 +27,28 @@ class _Header(_Version):
     fingerprint: str
     settings: dict[str, str]
     lost: NonNegativeInt
-    parts: dict[str, NonNegativeInt]
-    """The size of each part, in order."""
+    parts: list[str]
 
 
-def pack(calibration: Calibration, parts: Mapping[str, bytes], lost: int = 0) -> bytes:
+def pack(calibration: Calibration, parts: Mapping[str, Callable[[], bytes]], lost: int = 0) -> bytes:
     """Return a payload. `lost` counts the records that expired before they could be folded."""
     header = _Header(
         format_version=FORMAT_VERSION,
         fingerprint=calibration.fingerprint,
         settings=calibration.describe(),
         lost=lost,
-        parts={name: len(part) for name, part in parts.items()},
+        parts=list(parts),
     )
-    return b"".join([header.model_dump_json().encode(), b"\n", *parts.values()])
+    payload = io.BytesIO()
+    payload.write(header.model_dump_json().encode() + b"\n")
+    for to_bytes in parts.values():
+        part = to_bytes()
+        payload.writelines([len(part).to_bytes(LENGTH_BYTES), part])
+    return payload.getvalue()
 
 
 def unpack(checkpoint: Checkpoint, calibration: Calibration) -> tuple[dict[str, memoryview], int]:
-    """Return what `pack` was given, or refuse a payload that is damaged or from another calibration."""
+    """Return the parts and `lost`, or refuse a payload that is damaged or from another calibration."""
     payload = checkpoint.payload
     start = payload.find(b"\n") + 1
     header = _read_header(payload[:start], checkpoint.slot)
@@ -48,19 +57,20 @@ def unpack(checkpoint: Checkpoint, calibration: Calibration) -> tuple[dict[str, 
             f"the market file does not match the stored state ({_differences(header, calibration)}). "
             "Use the file that wrote it, or run `feedworth state reset` to fold the retained log again."
         )
-    if start + sum(header.parts.values()) != len(payload):
-        raise damaged(checkpoint.slot, "its length is not that of its parts")
     parts = {}
-    for name, size in header.parts.items():
-        parts[name] = memoryview(payload)[start : start + size]
-        start += size
+    for name in header.parts:
+        size = int.from_bytes(payload[start : start + LENGTH_BYTES])
+        start += LENGTH_BYTES + size
+        parts[name] = memoryview(payload)[start - size : start]
+    if start != len(payload) or len(parts) != len(header.parts):
+        raise damaged(checkpoint.slot, "its parts are not those that it names")
     return parts, header.lost
 
 
 def damaged(slot: str, cause: str) -> CorruptState:
     """Return the error for a checkpoint that cannot be read."""
     return CorruptState(
-        f"the checkpoint of {slot} cannot be read: {cause}. "
+        f"the checkpoint of {slot} cannot be read: {cause.rstrip('.')}. "
         "Use `feedworth state restore` with a backup, or `feedworth state reset` to fold the log again."
     )
 

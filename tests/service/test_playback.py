@@ -58,7 +58,7 @@ def test_a_terminal_shows_the_leaderboard_and_the_metrics_are_served_until_ctrl_
     screen = bytearray()
 
     def read():
-        with open(ours, "rb", buffering=0) as terminal:
+        with os.fdopen(ours, "rb", buffering=0) as terminal:
             try:
                 while text := terminal.read(65_536):
                     screen.extend(text)

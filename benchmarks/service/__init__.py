@@ -1,0 +1,1 @@
+"""Studies of `feedworth serve` on a real broker, which each of them starts for itself."""
