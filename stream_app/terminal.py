@@ -15,9 +15,15 @@ from rich.table import Table
 from rich.text import Text
 
 from valuation.messages import Alert, Comparison, Valuation, VendorValue
-from valuation.tabular import Cells, accused, neighbours, to_cells
+from valuation.tabular import Cells, accused, digest, likewise, neighbours, to_cells
 
 SEVERITY_STYLES = {"info": "cyan", "warning": "yellow", "critical": "red"}
+AGAINST = {
+    "market": "the market",
+    "trusted": "the trusted stream",
+    "other_vendor": "the other vendor",
+    "own_history": "own history",
+}
 COLUMN_GAP = 2
 # Beyond this many of one kind, remarks would push the table off the screen.
 MAX_REMARKS = 8
@@ -92,9 +98,9 @@ def _table(columns: list[Cells], valuation: Valuation, width: int) -> Table:
 
 def _remarks(valuation: Valuation) -> Table:
     """Return what the table cannot hold, as labelled lines with the urgent ones first."""
-    vendors = valuation.vendors
+    vendors, firing = valuation.vendors, digest(valuation)
     sections = {
-        "Alerts": [alert_line(alert) for alert in valuation.firing],
+        "Alerts": [alert_line(alert) for alert, _ in firing if alert.severity != "info"],
         "Order": [plain(line) for line in _order(valuation)],
         "Pick": [plain(line) for line in _pick(valuation)],
         "Price": [
@@ -105,6 +111,7 @@ def _remarks(valuation: Valuation) -> Table:
         "Why": [plain(f"{entry.vendor}: {entry.explanation}") for entry in vendors if entry.explanation],
         "Input": [plain(f"{entry.vendor}: {line}") for entry in vendors for line in _input_faults(entry)],
         "Watch": [plain(line) for line in _watch(vendors)],
+        "Info": [plain(a.summary + likewise(more), "dim") for a, more in firing if a.severity == "info"],
         "Notes": [plain(note) for note in valuation.notes],
     }
     grid = Table.grid(padding=(0, COLUMN_GAP))
@@ -157,14 +164,19 @@ def _input_faults(entry: VendorValue) -> Iterator[str]:
         yield f"{rejection.count:,} rejected, {rejection.reason} ({rejection.example})"
 
 
+def _some(names: list[str]) -> str:
+    rest = len(names) - MAX_REMARKS
+    return ", ".join(names[:MAX_REMARKS]) + (f" and {rest:,} more" if rest > 0 else "")
+
+
 def _watch(vendors: list[VendorValue]) -> list[str]:
     groups = defaultdict(list)
     for entry in vendors:
         if watch := entry.watch:
             warming = f"warming up, {watch.panes} of {watch.panes_needed} panes"
-            watched = f"watched against {watch.against.replace('_', ' ')}"
+            watched = f"watched against {AGAINST[watch.against]}"
             groups[watched if watch.state == "watched" else warming].append(entry.vendor)
     return [
-        f"{'all vendors' if len(names) == len(vendors) > 1 else ', '.join(names)}: {state}"
+        f"{'all vendors' if len(names) == len(vendors) > 1 else _some(names)}: {state}"
         for state, names in groups.items()
     ]

@@ -5,7 +5,7 @@ from html import escape
 from itertools import pairwise
 from typing import Any, get_args
 
-from valuation.messages import Comparison, Reference, Valuation, VendorValue
+from valuation.messages import Alert, Comparison, Reference, Valuation, VendorValue
 
 FIELDS = (
     "vendor", "rank", "best_rank", "worst_rank", "estimate", "low", "high", "value", "ideal", "rows",
@@ -16,6 +16,7 @@ FIELDS = (
 RENAMED = {"best_rank": "rank_highest", "worst_rank": "rank_lowest"}
 NEXT_FIELDS = ("gap", "margin", "decided", "rows_needed")
 ABSENT = "-"
+SEVERITIES = ("critical", "warning", "info")
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,22 @@ def neighbours(valuation: Valuation) -> dict[str, Comparison]:
 def accused(valuation: Valuation) -> list[str]:
     """Return the vendors with a warning or a critical alert firing."""
     return sorted({alert.vendor for alert in valuation.firing if alert.vendor and alert.severity != "info"})
+
+
+def digest(valuation: Valuation) -> list[tuple[Alert, int]]:
+    """Return the firing alerts, gravest first, each with the number of others that it stands for.
+
+    A kind that merely informs can concern every vendor, so its first alert stands for the rest.
+    """
+    groups: dict[str, list[Alert]] = {}
+    for alert in sorted(valuation.firing, key=lambda alert: SEVERITIES.index(alert.severity)):
+        groups.setdefault(alert.kind if alert.severity == "info" else alert.id, []).append(alert)
+    return [(first, len(others)) for first, *others in groups.values()]
+
+
+def likewise(others: int) -> str:
+    """Return what follows the summary of an alert that stands for others."""
+    return f" Likewise for {others:,} more." if others else ""
 
 
 def field_names() -> list[str]:
@@ -128,7 +145,7 @@ def to_html(valuation: Valuation) -> str:
         "<tr>" + "".join(f"<td>{escape(text)}</td>" for text in row) + "</tr>"
         for row in zip(*(column.texts for column in columns), strict=True)
     )
-    remarks = [*valuation.notes, *(alert.summary for alert in valuation.firing)]
+    remarks = [*(alert.summary + likewise(others) for alert, others in digest(valuation)), *valuation.notes]
     # The two classes stop a notebook from reading dollar signs in names as formulas.
     return (
         f'<div class="tex2jax_ignore mathjax_ignore"><p><strong>{escape(valuation.headline)}</strong></p>'

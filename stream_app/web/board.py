@@ -2,7 +2,6 @@
 
 import threading
 import time
-from collections import deque
 from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Literal
@@ -69,7 +68,7 @@ class Board:
         self._lock = threading.Lock()
         self._latest: tuple[Valuation, float] | None = None
         self._finished = False
-        self._alerts: deque[Alert] = deque(maxlen=MAX_ALERTS)
+        self._alerts: list[Alert] = []
         self._points: list[Point] = []
         self._newest: Point | None = None
         self._changes = 0
@@ -93,10 +92,15 @@ class Board:
             self._stride *= 2
 
     def record(self, alert: Alert) -> None:
-        """Add a transition to the log. One that is already there is dropped."""
+        """Add a transition to the log. One that is already there is dropped.
+
+        When the log is full, the oldest that merely informs makes room, so those cannot crowd out the rest.
+        """
         with self._lock:
             if not any((seen.id, seen.state) == (alert.id, alert.state) for seen in self._alerts):
                 self._alerts.append(alert)
+            if len(self._alerts) > MAX_ALERTS:
+                self._alerts.remove(min(self._alerts, key=lambda seen: seen.severity != "info"))
 
     def finish(self) -> None:
         """Say that the input has ended, so that the last valuation is final rather than stale."""

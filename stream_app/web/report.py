@@ -19,7 +19,10 @@ from valuation.messages import Alert, Valuation
 from valuation.tabular import field_names, to_html, to_records
 
 # Joined in this order into one script, so a later file may use what an earlier one defines.
-SCRIPTS = ("dom.js", "words.js", "leaderboard.js", "charts.js", "pairs.js", "details.js", "page.js")
+SCRIPTS = (
+    "dom.js", "words.js", "leaderboard.js", "charts.js", "history.js", "pairs.js", "alerts.js", "details.js",
+    "page.js",
+)  # fmt: skip
 # A spreadsheet runs a cell that starts with one of these, in ASCII or full width.
 FORMULA_STARTS = tuple("=+-@＝＋－＠")
 
@@ -51,10 +54,19 @@ def render_page(state: State, *, live: bool) -> str:
         title=escape(f"{valuation.market} · feedworth" if valuation and valuation.market else "feedworth"),
         mode="live" if live else "report",
         style=_asset("page.css"),
-        fallback=to_html(valuation) if valuation else "<p>No valuation yet.</p>",
+        fallback=to_html(valuation) + _stamp(state.now, valuation)
+        if valuation
+        else "<p>No valuation yet.</p>",
         # With no "<" in it, no name can close the element that holds the JSON.
         state=state.model_dump_json().replace("<", "\\u003c"),
         script=_asset(*SCRIPTS),
+    )
+
+
+def _stamp(now: datetime, valuation: Valuation) -> str:
+    return (
+        f"<p>Made {now:%Y-%m-%d %H:%M:%S} UTC, with the reference {valuation.reference} "
+        f"and the fingerprint {escape(valuation.fingerprint)}.</p>"
     )
 
 

@@ -35,7 +35,11 @@ def alert(vendor: str | None = "dune", kind="misreport", **changes) -> Alert:
         "state": "firing",
         "time": START + timedelta(days=20),
         "summary": f"{vendor} moved away from its own baseline while the market did not.",
-        "evidence": {"kappa": 0.0812, "columns": [{"column": "price", "direction": "lower"}], "by": vendor},
+        "evidence": {
+            "kappa": 0.0812,
+            "columns": [{"column": "price", "direction": "lower", "size": 0.4}],
+            "by": vendor,
+        },
     }
     return Alert(**fields | changes)
 

@@ -63,7 +63,38 @@ def test_a_resolved_alert_stays_on_record_and_leaves_the_banner(serve, visit):
     board.record(alert("ember", state="resolved"))
     board.publish(market(step=31))
     expect(page.locator("a.banner")).to_have_count(0)
-    expect(page.locator("#alerts li")).to_have_text([re.compile("^Resolved.*fired.*resolved")])
+    expect(page.locator("#alerts ol > li")).to_have_text([re.compile("^Resolved.*fired.*resolved")])
+
+
+def test_an_accusation_is_not_lost_among_alerts_that_only_inform(serve, visit):
+    vendors, board = names(200), played(names(200), steps=2)
+    informing = [alert(vendor, "ic_at_risk", severity="info") for vendor in vendors]
+    board.publish(market(vendors, firing=[*informing, alert(vendors[150]), alert(vendors[160])]))
+    page = visit(serve(board).url)
+    expect(page.locator("a.banner")).to_have_text([re.compile("vendor-150 moved.*1 more: vendor-160$")])
+    expect(page.locator("#alerts ol > li")).to_contain_text(["vendor-150", "vendor-160", "and 192 more"])
+    expect(page.locator("#leaderboard")).not_to_contain_text("Lying")
+    expect(page.locator("#history .legend")).to_contain_text("vendor-150")
+    page.locator("#alerts").get_by_role("button", name="Show all 202").click()
+    expect(page.locator("#alerts ol > li")).to_have_count(202)
+
+
+def test_the_map_keeps_each_vendors_distance_from_the_reference(serve, visit):
+    valuation, board = market(), Board()
+    # The flat projection has lost the direction in which these vendors differ.
+    flattened = [entry.model_copy(update={"position": (1e-4, 0.0)}) for entry in valuation.vendors]
+    board.publish(valuation.model_copy(update={"vendors": flattened}))
+    page = visit(serve(board).url)
+    centre = float(page.locator("#map circle.grid").first.get_attribute("cx"))
+    radii = [float(dot.get_attribute("cx")) - centre for dot in page.locator("#map .dot").all()]
+    assert [radius / radii[-1] for radius in radii] == pytest.approx(
+        [entry.estimate / flattened[-1].estimate for entry in flattened]
+    )
+
+
+def test_a_report_lists_every_vendor_at_once(serve, visit):
+    page = visit(serve(played(names(200), steps=2)).url + "/report.html")
+    expect(page.locator(ROWS)).to_have_count(200)
 
 
 @pytest.mark.parametrize("route", ["/", "/report.html"])
@@ -197,3 +228,4 @@ def test_a_report_shows_its_table_without_scripts(visit, tmp_path):
     (tmp_path / "report.html").write_text(text, encoding="utf-8")
     page = visit((tmp_path / "report.html").as_uri(), java_script_enabled=False)
     assert page.locator("tbody td:nth-child(2)").all_inner_texts() == [MARKUP, "bolt"]
+    assert re.search("Made 20.*trusted.*3f9a1c0d5e7b2a44", page.locator("main").inner_text())

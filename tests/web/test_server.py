@@ -97,6 +97,14 @@ def test_the_alert_log_drops_repeats_and_is_bounded():
     assert [seen.id for seen in board.state().alerts] == [str(number) for number in range(MAX_ALERTS)]
 
 
+def test_alerts_that_only_inform_cannot_push_an_accusation_out_of_the_log():
+    board = Board()
+    board.record(alert())
+    for number in range(MAX_ALERTS):
+        board.record(alert(id=str(number), severity="info"))
+    assert [seen.id for seen in board.state().alerts[:2]] == [alert().id, "1"]
+
+
 def test_surfaces_load_without_torch():
     modules = "stream_app.terminal, stream_app.web.server, stream_app.web.metrics"
     subprocess.run(

@@ -58,6 +58,17 @@ def test_a_limit_says_what_it_leaves_out():
     assert ("vendor-009" in text, "vendor-010" in text) == (True, False)
 
 
+def test_alerts_that_only_inform_take_one_line_after_the_accusations():
+    informing = [alert(vendor, "ic_at_risk", severity="info", summary="Could lie.") for vendor in names(200)]
+    valuation = market(firing=[*informing, alert("dune", summary="Lied.")])
+    for text in (printed(leaderboard(valuation)), valuation._repr_html_()):
+        assert re.findall(r"Lied\.|Could lie\.|Likewise for \d+", text) == [
+            "Lied.",
+            "Could lie.",
+            "Likewise for 199",
+        ]
+
+
 def test_markup_and_control_characters_are_inert():
     name = "[red]a[/]:smile:\x1b[2J\x9b\r\u202e"
     valuation = market(["acme", "bolt", name], firing=[alert(name)], notes=[name])

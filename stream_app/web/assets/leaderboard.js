@@ -2,6 +2,7 @@
 
 // A longer list starts folded, so that the pictures below it stay within reach.
 const FOLDED_ROWS = 12;
+const HINTED_COLUMNS = 2;
 const OPTIONAL_COLUMNS = [
   ["recent", "Recent", "The estimate over the latest panes"],
   ["common", "Same period", "The estimate over the period that all vendors cover"],
@@ -17,7 +18,8 @@ function leaderboardCard(view) {
   const optional = OPTIONAL_COLUMNS.filter(([field]) => shown.some((entry) => entry[field] != null));
   const lowest = Math.min(0, ...shown.map((entry) => entry.low ?? entry.estimate ?? 0));
   const axis = { x: scale([lowest || -1, 0], [3, 97]), ticks: ticks([lowest, 0], view.narrow ? 3 : 6) };
-  const caption = `Nearer 0 is closer to the reference. Bars are ${percent(valuation.confidence)} intervals that hold however often you look. Choose a vendor to see why it stands where it does.`;
+  const bars = shown.some((entry) => entry.low != null) ? ` Bars are ${percent(valuation.confidence)} intervals that hold however often you look.` : "";
+  const caption = `Nearer 0 is closer to the reference.${bars} Choose a vendor to see why it stands where it does.`;
   const head = h("tr",
     h("th.rank", { scope: "col" }, "Rank"),
     h("th", { scope: "col" }, "Vendor"),
@@ -49,7 +51,9 @@ function leaderboardRow(entry, view, axis, optional) {
     h("th.who", { scope: "row" },
       h("button.name", { "aria-expanded": String(chosen), "data-key": `row ${entry.vendor}` }, h("i.swatch"), h("bdi", entry.vendor)),
       badges(entry, view.valuation),
-      entry.watch && h("small", watchText(entry.watch))),
+      entry.differences.length > 0 && h("small.wide", entry.differences.slice(0, HINTED_COLUMNS)
+        .map(({ column, direction }, index) => [index > 0 && ", ", h("bdi", shorten(column, LABEL_LENGTH)), ` ${DIRECTIONS[direction]}`])),
+      entry.watch?.state === "warming_up" && h("small", `Warming up, ${entry.watch.panes} of ${entry.watch.panes_needed} panes`)),
     h("td.plot", intervalBar(entry, axis)),
     h("td.figure", h("b", figure(entry.estimate)),
       entry.low != null && h("small", `${figure(entry.low)} to ${figure(entry.high)}`)),
@@ -71,7 +75,7 @@ function badges({ vendor, status, rejections }, valuation) {
   const untrusted = valuation.reference !== "trusted";
   const rejected = rejections.reduce((sum, rejection) => sum + rejection.count, 0);
   return [
-    valuation.firing.filter((alert) => alert.vendor === vendor)
+    valuation.firing.filter((alert) => alert.vendor === vendor && isUrgent(alert))
       .map((alert) => h("span.badge", { class: alertTone(alert) }, ALERT_TITLES[alert.kind])),
     status !== "valued" && h("span.badge.warn", status === "too_few_rows" ? "Too few rows" : "Schema mismatch"),
     untrusted && valuation.most_typical === vendor && h("span.badge", "Most typical"),

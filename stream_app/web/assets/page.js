@@ -1,14 +1,17 @@
 // The page as a whole: its state, its layout, the reader's input, and polling.
 
 const POLL_MILLISECONDS = 1000;
+// A large market takes longer to answer, so it is asked less often and keeps its time for folding.
+const REST_RATIO = 10;
 const TIMEOUT_MILLISECONDS = 10_000;
 // More lines than this cannot be told apart. page.css has one more colour, for the chosen vendor.
 const CHARTED_VENDORS = 8;
-const BANNER_ALERTS = 3;
+// So many leaders are always drawn. Vendors under an alert come next.
+const CHARTED_LEADERS = 5;
 
 const live = document.body.dataset.mode === "live";
 const narrow = matchMedia("(max-width: 860px)");
-const ui = { selected: null, filter: "", showAll: false, allAlerts: false, cursor: null, stops: [] };
+const ui = { selected: null, filter: "", showAll: !live, allAlerts: false, cursor: null, stops: [] };
 const widths = {};
 const colours = new Map();
 let state = JSON.parse(document.getElementById("state").textContent);
@@ -30,7 +33,10 @@ function makeView() {
   const { valuation } = state;
   const names = valuation.vendors.map((entry) => entry.vendor);
   if (!names.includes(ui.selected)) ui.selected = null;
-  const charted = names.filter((name, index) => index < CHARTED_VENDORS || name === ui.selected);
+  const accused = valuation.firing.filter(isUrgent).map((alert) => alert.vendor);
+  const wanted = new Set([...names.slice(0, CHARTED_LEADERS), ...names.filter((name) => accused.includes(name)), ...names]);
+  const drawn = [...[...wanted].slice(0, CHARTED_VENDORS), ui.selected];
+  const charted = names.filter((name) => drawn.includes(name));
   assignColours(charted);
   const pairs = new Map(valuation.comparisons.map((pair) => [JSON.stringify([pair.better, pair.worse]), pair]));
   const pair = (better, worse) => pairs.get(JSON.stringify([better, worse]));
@@ -71,8 +77,7 @@ function topBar(tone, label) {
 }
 
 function answer({ valuation }) {
-  const [, first, rest] = valuation.headline.match(/^(.*?[.:;])(\s.*)$/s) ?? [null, valuation.headline, null];
-  const urgent = valuation.firing.filter((alert) => alert.severity !== "info");
+  const [, first, rest] = valuation.headline.match(/^(.*?[:;])(\s.*)$/s) ?? [null, valuation.headline, null];
   const rows = valuation.vendors.reduce((sum, entry) => sum + entry.rows, 0);
   return h("div.answer",
     h("p.eyebrow",
@@ -80,9 +85,7 @@ function answer({ valuation }) {
       `${plural(valuation.vendors.length, "vendor")} · ${plural(rows, "row")}`),
     h("h1", first, rest && h("span.rest", rest)),
     h("p.lede", measuredAgainst(valuation)),
-    urgent.slice(0, BANNER_ALERTS).map((alert) => h("a.banner", { class: alertTone(alert), href: "#alerts" },
-      h("b", ALERT_TITLES[alert.kind]), h("span", alert.summary))),
-    urgent.length > BANNER_ALERTS && h("a.banner", { href: "#alerts" }, `${count(urgent.length - BANNER_ALERTS)} more firing`));
+    banners(valuation));
 }
 
 function stamp({ valuation }) {
@@ -152,6 +155,7 @@ function moveCursor(index) {
 }
 
 async function poll() {
+  const start = performance.now();
   if (!document.hidden) {
     try {
       const response = await fetch(new URL("api/state", location.origin + location.pathname), { signal: AbortSignal.timeout(TIMEOUT_MILLISECONDS) });
@@ -161,7 +165,8 @@ async function poll() {
       failure = "The service does not answer.";
     }
   }
-  setTimeout(poll, POLL_MILLISECONDS);
+  const rest = Math.max(POLL_MILLISECONDS, REST_RATIO * (performance.now() - start));
+  setTimeout(poll, Math.min(rest, TIMEOUT_MILLISECONDS));
   if (!document.hidden) render();
 }
 

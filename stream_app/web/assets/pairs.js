@@ -2,6 +2,8 @@
 
 // The matrix has named rows, so it covers only the leaders; a strip covers everyone.
 const MATRIX_VENDORS = 8;
+// With more columns than this, a cell has room for its sign but not for its gap.
+const VENDORS_WITH_GAPS = 6;
 const LISTED_PAIRS = 4;
 const PAIR_SIGNS = { decided: "✓", equivalent: "=", open: "?" };
 
@@ -31,10 +33,12 @@ function pairsCard(view) {
 }
 
 function pairMatrix(vendors, view) {
+  const roomy = vendors.length <= VENDORS_WITH_GAPS;
   const cell = (better, worse) => {
     const pair = view.pair(better, worse);
     const title = pair && pairTitle(pair, view.figure);
-    return h("td", pair && h("i.pair", { class: pairState(pair), title, role: "img", "aria-label": title }, PAIR_SIGNS[pairState(pair)]));
+    return h("td", pair && h("i.pair", { class: pairState(pair), title, role: "img", "aria-label": title },
+      PAIR_SIGNS[pairState(pair)], roomy && h("small", view.figure(pair.gap))));
   };
   const name = (vendor) => h("span", { class: view.colour(vendor), title: vendor }, h("i.swatch"), h("bdi", vendor));
   return h("table.matrix",

@@ -19,7 +19,31 @@ const ALERT_TITLES = {
   market_shift: "Market shift",
   silent: "Silent",
 };
-const SYMBOLS = { kappa: "κ", gamma: "γ", xi: "ξ", omega: "ω" };
+const DIRECTIONS = {
+  higher: "higher",
+  lower: "lower",
+  wider: "varies more",
+  narrower: "varies less",
+  more_missing: "missing more",
+  less_missing: "missing less",
+  other_mix: "in another mix",
+};
+const AGAINST = {
+  market: "the market",
+  trusted: "the trusted stream",
+  other_vendor: "the other vendor",
+  own_history: "its own history",
+};
+// Any other key of an alert's evidence is shown under its own name.
+const EVIDENCE_TITLES = {
+  kappa: "Size of the move, κ",
+  gain_bound: "Most it could gain",
+  value_change: "Change in value",
+  against: "Judged against",
+  gamma: "Most a lie gains, γ",
+  break_even_xi: "Break-even ξ",
+  quiet_seconds: "Quiet for",
+};
 
 const spaced = (code) => String(code).replaceAll("_", " ");
 const signed = (text) => text.replace(/^-(?=[0.]*$)/, "").replace(/^-/, "−");
@@ -38,7 +62,8 @@ function shorten(name, length) {
 
 function duration(seconds) {
   if (seconds < 120) return `${Math.max(0, Math.round(seconds))} s`;
-  return seconds < 7200 ? `${Math.round(seconds / 60)} min` : `${Math.round(seconds / 3600)} h`;
+  if (seconds < 7200) return `${Math.round(seconds / 60)} min`;
+  return seconds < 172_800 ? `${Math.round(seconds / 3600)} h` : `${Math.round(seconds / 86_400)} days`;
 }
 
 /** A formatter with 3 decimals, or 4 when the leaders are so near the reference that 3 would blur them. */
@@ -47,8 +72,9 @@ function figureFormat(valuation) {
   return (figure) => (figure == null ? ABSENT : signed(figure.toFixed(near ? 4 : 3)));
 }
 
-function measuredAgainst({ reference, trusted_rows }) {
+function measuredAgainst({ reference, trusted_rows, vendors }) {
   if (reference === "trusted") return `Measured against your trusted sample of ${plural(trusted_rows, "row")}.`;
+  if (vendors.every((entry) => entry.rank == null)) return `Measured against ${REFERENCES[reference][1]}.`;
   const meaning = reference === "core"
     ? "This finds the cleanest vendor, provided that bad data is added rather than good data withheld."
     : "This shows who is typical, not who is right.";
@@ -68,21 +94,25 @@ function pairOutlook(pair) {
   return pair.limited_by === "tie" ? "Too close to call" : "Open";
 }
 
-function watchText({ state, panes, panes_needed }) {
-  return state === "watched" ? "Watched" : `Warming up, ${panes} of ${panes_needed} panes`;
+function period({ first_time, last_time }) {
+  return first_time && last_time ? [h("time", day(first_time)), " to ", h("time", day(last_time))] : null;
 }
 
-function period({ first_time, last_time }) {
-  return first_time && last_time ? `${day(first_time)} to ${day(last_time)}` : null;
+function evidenceTitle(key) {
+  return Object.hasOwn(EVIDENCE_TITLES, key) ? EVIDENCE_TITLES[key] : spaced(key).replace(/^./, (first) => first.toUpperCase());
 }
 
 /** Any JSON value in an alert's evidence, as a phrase. */
-function evidenceText(value) {
+function evidenceText(value, key = "") {
   if (value == null) return null;
+  if (key === "against") return AGAINST[value];
+  if (key === "winners") return Object.entries(value).map(([reference, vendor]) => `${REFERENCES[reference][0]}: ${vendor}`).join(" · ");
   if (typeof value === "boolean") return value ? "yes" : "no";
-  if (typeof value === "number") return tickText(Number.isInteger(value) ? value : +value.toPrecision(3));
+  if (typeof value === "number") {
+    if (key.endsWith("seconds")) return duration(value);
+    return key.endsWith("share") ? percent(+value.toPrecision(3)) : tickText(Number.isInteger(value) ? value : +value.toPrecision(3));
+  }
   if (typeof value === "string") return /^\d{4}-\d\d-\d\dT/.test(value) && Date.parse(value) ? moment(value) : value;
-  if (Array.isArray(value)) return value.map(evidenceText).join(", ") || null;
-  if (value.column && value.direction) return `${value.column} ${spaced(value.direction)}`;
-  return Object.entries(value).map(([key, inner]) => `${key}: ${evidenceText(inner) ?? ABSENT}`).join(", ");
+  if (Array.isArray(value)) return value.map((inner) => evidenceText(inner)).join(", ") || null;
+  return Object.entries(value).map(([name, inner]) => `${name}: ${evidenceText(inner) ?? ABSENT}`).join(", ");
 }
