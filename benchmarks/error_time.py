@@ -25,7 +25,7 @@ from valuation.kernel.frequencies import draw_frequencies
 ROWS = 4**7  # goodpoints uses every row only of a power of four.
 READINGS = ["PM2.5", "PM10", "SO2", "NO2", "CO", "O3", "TEMP", "PRES", "DEWP", "RAIN", "WSPM"]
 SLOW_SEEDS = 6  # For goodpoints, whose runs take seconds.
-BUDGETS = (0.003, 0.01, 0.03, 0.1, 0.3, 1)  # Seconds.
+BUDGETS = (0.003, 0.01, 0.03, 0.1, 0.3)  # Seconds.
 
 Runs = list[tuple[float, float]]  # For each seed, the seconds and the squared MMD.
 
@@ -100,9 +100,9 @@ def measure(problem: Problem, seeds: int, python: Path | None) -> Iterator[tuple
     """Yield each method with its runs at several sizes."""
     wide = problem.x.shape[1] > 100
     methods = {
-        "feedworth": (sketched, [20, 60, 250, 1_024] + [4_096] * (not wide)),
-        "Exact on a subsample": (subsampled, [100, 300, 1_000, 2_500]),
-        "Linear-time MMD": (linear, [1, 3] if wide else [1, 5, 25]),
+        "feedworth": (sketched, [20, 60, 250, 1_024, 4_096, 16_384]),
+        "Exact on a subsample": (subsampled, [100, 300, 1_000, 3_000]),
+        "Linear-time MMD": (linear, [1, 3, 15] if wide else [1, 5, 25, 125]),
     }
     for name, (method, sizes) in methods.items():
         method(problem, sizes[0], 0)  # Warms up.
@@ -115,7 +115,7 @@ def measure(problem: Problem, seeds: int, python: Path | None) -> Iterator[tuple
         more, square = timed(lambda _: exact(problem.x[first], problem.y[second], problem.bandwidths), 0)
         return seconds + more, square
 
-    coresets = ask("goodpoints_coresets", levels=[0] if wide else [0, 1, 2])
+    coresets = ask("goodpoints_coresets", levels=[0, 1, 2] if wide else [0, 1, 2, 3])
     yield "goodpoints, Compress", [[finish(*run) for run in runs] for runs in coresets]
     yield "goodpoints, random features", ask("goodpoints_features", sizes=[20, 60] if wide else [20, 60, 250])
 
@@ -127,9 +127,9 @@ def curve(sizes: list[Runs], truth: float) -> np.ndarray:
     return np.array([np.median(seconds, 1), np.sqrt(np.mean(errors**2, 1))])
 
 
-def error_within(points: np.ndarray, budget: float) -> str:
-    """Interpolate on logarithmic axes. Past its last point, a method keeps that point's error."""
-    error = np.exp(np.interp(np.log(budget), *np.log(points), left=np.nan))
+def error_after(points: np.ndarray, budget: float) -> str:
+    """Interpolate on logarithmic axes. Outside the times measured, there is no figure."""
+    error = np.exp(np.interp(np.log(budget), *np.log(points), left=np.nan, right=np.nan))
     return "" if np.isnan(error) else f"{error:.1%}"
 
 
@@ -140,23 +140,24 @@ def main() -> None:
     parser.add_argument("--plot", type=Path, help="where to write the picture")
     options = parser.parse_args()
     use_one_thread()
-    figure = Figure(figsize=(10, 4.4), layout="constrained")
+    figure = Figure(figsize=(10, 4.8), layout="constrained")
     for axes, (title, problem) in zip(figure.subplots(1, 2, sharey=True), problems(), strict=True):
         seconds, truth = timed(lambda _, problem=problem: exact(*problem), 0)
         curves = {name: curve(sizes, truth) for name, sizes in measure(problem, options.seeds, options.peers)}
         print(f"\n{title}: the MMD is {truth**0.5:.4f}, and takes {seconds:.1f} s exactly.")
         lines = (
-            [name, *(error_within(points, budget) for budget in BUDGETS)] for name, points in curves.items()
+            [name, *(error_after(points, budget) for budget in BUDGETS)] for name, points in curves.items()
         )
-        show(["Error within", *(f"{budget} s" for budget in BUDGETS)], lines)
+        show(["Error after", *(f"{budget} s" for budget in BUDGETS)], lines)
         for marker, (name, points) in zip("os^Dv", curves.items(), strict=False):
             axes.loglog(*points, marker=marker, label=name, linewidth=3 if name == "feedworth" else 1.2)
         axes.set(title=title, xlabel="CPU seconds")
+        axes.xaxis.set_major_formatter("{x:g}")
         axes.grid(alpha=0.3)
     first = figure.axes[0]
     first.set_ylabel("Error of the MMD, rms over seeds")
     first.yaxis.set_major_formatter(lambda error, _: f"{100 * error:g}%")
-    figure.legend(*first.get_legend_handles_labels(), loc="outside lower center", ncols=5, frameon=False)
+    figure.legend(*first.get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
     if options.plot:
         figure.savefig(options.plot, dpi=110)
 

@@ -14,11 +14,12 @@ import numpy as np
 
 from benchmarks import data
 from benchmarks.paper.settings import FASHION
-from benchmarks.timing import plain_kernel_mean, resident_megabytes, show, use_one_thread
+from benchmarks.timing import FREQUENCIES, plain_kernel_mean, resident_megabytes, show, use_one_thread
 from valuation import FeatureMap, rank
 
 VENDORS = 10
-SEEDS = 3
+SEEDS = 10
+SIZES = (FREQUENCIES, 4 * FREQUENCIES)  # Ascending, as the peak of memory never falls.
 
 
 def digits_with_fashion(shares: Sequence[float], rows: int) -> list[np.ndarray]:
@@ -37,6 +38,18 @@ def exact_distances(streams: Sequence[np.ndarray], bandwidths: Sequence[float]) 
     return np.sqrt(gram.diagonal() - 2 * gram.mean(1) + gram.mean())
 
 
+def ranked(vendors: dict[str, np.ndarray], frequencies: int) -> tuple[float, np.ndarray]:
+    """Return the median CPU seconds of `rank`, and each seed's distances."""
+    seconds, found = [], []
+    for seed in range(SEEDS):
+        start = time.process_time()
+        result = rank(vendors, reference="pooled", frequencies=frequencies, seed=seed, device="cpu")
+        seconds.append(time.process_time() - start)
+        values = {vendor.vendor: vendor.value for vendor in result.vendors}
+        found.append([-values[name] for name in vendors])
+    return float(np.median(seconds)), np.array(found)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=10_000, help="for each vendor")
@@ -45,30 +58,22 @@ def main() -> None:
     use_one_thread()
     rank({"warm-up": drawn[0][:100], "loops": drawn[1][:100]}, frequencies=16, device="cpu")
     before, _ = resident_megabytes()
-
-    seconds, found = [], []
-    for seed in range(SEEDS):
-        start = time.process_time()
-        result = rank(vendors, reference="pooled", seed=seed, device="cpu")
-        seconds.append(time.process_time() - start)
-        values = {vendor.vendor: vendor.value for vendor in result.vendors}
-        found.append([-values[name] for name in vendors])
-    memory = resident_megabytes()[1] - before
+    runs = [(size, *ranked(vendors, size), resident_megabytes()[1] - before) for size in SIZES]
 
     features = FeatureMap.calibrate(vendors, device="cpu")
     streams = [features.encoder.encode(rows).rows for rows in drawn]
     start = time.process_time()
     truth = exact_distances(streams, features.calibration.bandwidths)
-    exact, ours, errors = time.process_time() - start, np.median(seconds), np.abs(found / truth - 1)
-    line = {
-        "`rank`, CPU seconds": f"{ours:.2f}",
-        "Exact tiled torch": f"{exact:.1f}",
-        "Times as fast": f"{exact / ours:.1f}",
-        "Error of the values, rms": f"{np.sqrt(np.mean(errors**2)):.1%}",
-        "Worst": f"{errors.max():.1%}",
-        "Peak MB above the interpreter and input": f"{memory:,.0f}",
-    }
-    show(list(line), [list(line.values())])
+    exact = time.process_time() - start
+    print(f"Exact tiled torch takes {exact:.1f} CPU seconds.")
+
+    def line(size: int, seconds: float, found: np.ndarray, memory: float) -> list[str]:
+        errors = np.abs(found / truth - 1)
+        accuracy = f"{np.sqrt(np.mean(errors**2)):.1%}", f"{errors.max():.1%}"
+        return [f"{size:,}", f"{seconds:.2f}", f"{exact / seconds:.0f}", *accuracy, f"{memory:,.0f}"]
+
+    header = ["Frequencies", "`rank`, CPU seconds", "Times as fast", "Error, rms", "Worst"]
+    show([*header, "Peak MB above the interpreter and input"], (line(*run) for run in runs))
 
 
 if __name__ == "__main__":

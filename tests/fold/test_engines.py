@@ -9,8 +9,10 @@ import numpy as np
 import pytest
 import torch
 
+from valuation import FeatureMap, Sketch, appraise
 from valuation.fold import make_engine
 from valuation.fold.plain import PlainEngine
+from valuation.sketch.sketch import flush
 
 CPU = torch.device("cpu")
 NAMES = ["triton"] if os.environ.get("TRITON_INTERPRET") else ["numba", "torch"]
@@ -159,3 +161,24 @@ def test_bytes_are_encoded_on_the_device(name):
     engine = build(name, weights, np.zeros((1, 22), np.float32))
     sums = engine.group_sums(pixels, groups, 9, lambda tile: (tile.float() - 128) / 4).cpu() * np.sqrt(70)
     np.testing.assert_allclose(sums, formula(weights, (pixels - 128.0) / 4, groups, 9), atol=5e-5, rtol=0)
+
+
+def test_vendors_share_a_call_and_their_checkpoints_move_between_engines(name):
+    rows = np.random.default_rng(4).normal(size=(3, 200, 5)) + np.arange(3)[:, None, None] / 2
+    rows[1, ::7, 2] = np.nan
+    home = FeatureMap.calibrate(rows[0], frequencies=32, device="cpu")
+    away = FeatureMap(home.calibration, "cuda" if name == "cuda" else "cpu")
+    away.engine = build(name, away.weights, away.centres)
+
+    def values(*stages):
+        stored = [Sketch(home).to_bytes()] * len(rows)
+        for features, parts in zip(stages, np.array_split(rows, len(stages), axis=1), strict=True):
+            sketches = [Sketch.from_bytes(data, features) for data in stored]
+            for sketch, part in zip(sketches, parts, strict=True):
+                sketch.update(part)
+            flush(sketches)
+            stored = [sketch.to_bytes() for sketch in sketches]
+        vendors = appraise(dict(zip("abc", sketches, strict=True))).vendors
+        return {vendor.vendor: vendor.value for vendor in vendors}
+
+    assert values(away, home, away) == pytest.approx(values(home), abs=1e-6)
