@@ -19,18 +19,20 @@ JOINT = "Each column looks right on its own; the way they vary together differs.
 
 _DIRECTIONS: Any = (("lower", "higher"), ("narrower", "wider"), ("less_missing", "more_missing"))
 _PHRASES = {
-    "narrower": "varies less",
-    "wider": "varies more",
-    "less_missing": "is missing less often",
-    "more_missing": "is missing more often",
-    "other_mix": "has another mix of values",
+    "higher": "higher values in",
+    "lower": "lower values in",
+    "narrower": "less spread in",
+    "wider": "more spread in",
+    "less_missing": "fewer missing cells in",
+    "more_missing": "more missing cells in",
+    "other_mix": "another mix of values in",
 }
 
 
 def traits(moments: NDArray[Any], rows: Any) -> NDArray[np.float64]:
-    """Return each measure's mean, log spread and missing share. With no values, the first two are NaN."""
+    """Return each measure's mean, log spread and missing share. With few values, the first two are NaN."""
     profile = Profile.of(moments, rows)
-    known = np.where(profile.present >= 2, 0, np.nan)
+    known = np.where((profile.present >= 2) & (profile.missing < 0.75), 0, np.nan)
     return np.stack([profile.mean + known, np.log(profile.spread + FLAT) + known, profile.missing], axis=-2)
 
 
@@ -58,8 +60,11 @@ def differences(measures: Measures, change: NDArray[Any], doubt: NDArray[Any]) -
 
 def sentence(found: Sequence[ColumnDifference]) -> str:
     """Put differences into words. With none, the difference lies in how the columns vary together."""
-    clauses = [f"{each.column} {_PHRASES.get(each.direction, f'is {each.direction}')}" for each in found]
-    return f"Its {listed(clauses)}." if clauses else JOINT
+    clauses = [
+        f"{_PHRASES[direction]} {listed([each.column for each in found if each.direction == direction])}"
+        for direction in dict.fromkeys(each.direction for each in found)
+    ]
+    return f"It has {'; '.join(clauses)}." if clauses else JOINT
 
 
 def compare(vendors: Sequence[Sketch], trusted: Sketch | None) -> list[list[ColumnDifference]]:

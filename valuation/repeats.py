@@ -5,17 +5,26 @@ number that its peers would have after as many rows.
 """
 
 from collections.abc import Mapping
-from typing import TypeVar
+from statistics import median_low
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from valuation.sketch.hashes import Sample
 
 ORDINARY = 0.9  # Counts of distinct rows are good to about 3%, so a smaller shortfall proves nothing.
-MOSTLY_NEW = 0.5  # Where even peers repeat more than this, fewer distinct rows may just be another mix.
 PEERS = 9  # The largest, whose samples say most.
 FEWEST_HASHES = 30
 Name = TypeVar("Name")
+
+
+class Novelty(NamedTuple):
+    """How far a stream falls short of the distinct rows that it should have."""
+
+    ratio: float
+    """Those it has, over the fewest that would be natural."""
+    fresh_rows: int
+    """The rows in which its peers would have sent as many distinct ones."""
 
 
 def distinct_rows(sample: Sample) -> float:
@@ -37,21 +46,27 @@ def expected_distinct(peer: Sample, rows: int) -> float:
     return float(len(peer.hashes) + found) / peer.rate
 
 
-def novelty(samples: Mapping[Name, Sample]) -> dict[Name, float]:
-    """Return, for the streams that repeat themselves, the share of their rows that counts as new."""
+def novelty(samples: Mapping[Name, Sample]) -> dict[Name, Novelty]:
+    """Return the streams that repeat themselves more than the data explains."""
     usable = [name for name in samples if samples[name].rows >= FEWEST_HASHES]
     largest = sorted(usable, key=lambda name: -samples[name].rows)[: PEERS + 1]
     found = {}
     for name in usable:
         sample = samples[name]
-        distinct, share = distinct_rows(sample), 1.0
+        distinct, ratio, fresh = distinct_rows(sample), 1.0, float(sample.rows)
         if distinct >= ORDINARY * sample.rows:
             continue
-        peers = sorted(expected_distinct(samples[peer], sample.rows) for peer in largest if peer != name)
-        if peers and (expected := peers[(len(peers) - 1) // 2]) >= MOSTLY_NEW * sample.rows:
-            share = distinct / expected
+        if peers := [samples[peer] for peer in largest if peer != name]:
+            # The more the peers repeat, the more a mere difference of mix changes the count: hence the square.
+            ratio = distinct / sample.rows / _usually_new(peers, sample.rows) ** 2
+            fresh = min(distinct / _usually_new(peers, round(distinct)), fresh)
         if len(sample.hashes) >= FEWEST_HASHES:  # A whole feed that is sent again needs no peer to show.
-            share = min(share, 1 / int(np.gcd.reduce(sample.counts)))
-        if share < ORDINARY:
-            found[name] = share
+            copies = int(np.gcd.reduce(sample.counts))
+            ratio, fresh = min(ratio, 1 / copies), min(fresh, sample.rows / copies)
+        if ratio < ORDINARY:
+            found[name] = Novelty(ratio, round(fresh))
     return found
+
+
+def _usually_new(peers: list[Sample], rows: int) -> float:
+    return median_low(max(expected_distinct(peer, rows), 1) for peer in peers) / max(rows, 1)

@@ -63,10 +63,13 @@ class Book:
         return {entry.vendors for entry in self.entries.values() if entry.firing and entry.kind == kind}
 
     def fire(self, kind: AlertKind, finding: Finding) -> None:
-        """Raise an alert, unless it is firing already."""
+        """Raise an alert, or bring its words up to date if it is firing already."""
         vendors = finding.vendors
         entry = self.entries.setdefault((kind, vendors), Entry(kind=kind, vendors=vendors))
         if entry.firing:
+            entry.firing = entry.firing.model_copy(
+                update={"summary": finding.summary, "evidence": finding.evidence}
+            )
             return
         entry.episodes += 1
         episode = ["episode", entry.episodes] if finding.onset is None else ["pane", finding.onset]
@@ -94,8 +97,10 @@ class Book:
             entry.firing = None
 
     def settle(self, kind: AlertKind, findings: Iterable[Finding]) -> None:
-        """Make these the only firing alerts of their kind."""
-        found = {finding.vendors: finding for finding in findings}
+        """Make these the only firing alerts of their kind. Of two on the same vendors, the first counts."""
+        found: dict[tuple[str, ...], Finding] = {}
+        for finding in findings:
+            found.setdefault(finding.vendors, finding)
         for vendors in sorted(self.subjects(kind) - found.keys()):
             self.resolve(kind, vendors)
         for finding in found.values():

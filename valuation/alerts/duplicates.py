@@ -15,7 +15,7 @@ from valuation.ranking.streams import MIN_ROWS_TO_DECIDE
 from valuation.sketch.hashes import Sample
 from valuation.sketch.sketch import Sketch
 
-REPEATING, NO_LONGER_REPEATING = 0.75, 0.85  # The share of rows that is new.
+REPEATING, NO_LONGER_REPEATING = 0.75, 0.85  # Of `Novelty.ratio`.
 COPYING, NO_LONGER_COPYING = 0.05, 0.02  # The share of the copier's rows.
 CHANCE = 1e-6
 MOST_HOLDERS = 4  # A row that more streams hold is a common one.
@@ -33,14 +33,14 @@ def views(streams: Mapping[str, Sketch]) -> list[View]:
 def repeating(samples: list[View], firing: Firing) -> Iterator[Finding]:
     """Find vendors with far fewer distinct rows than their peers would have."""
     for view in samples:
-        for vendor, share in repeats.novelty(view).items():
+        for vendor, (ratio, fresh) in repeats.novelty(view).items():
             rows, limit = view[vendor].rows, NO_LONGER_REPEATING if (vendor,) in firing else REPEATING
-            if vendor != TRUSTED and share < limit and rows >= MIN_ROWS_TO_DECIDE:
+            if vendor != TRUSTED and ratio < limit and rows >= MIN_ROWS_TO_DECIDE:
                 yield Finding(
                     (vendor,),
-                    f"About {1 - share:.0%} of {vendor}'s last {rows:,} rows repeat its earlier ones, beyond "
+                    f"About {1 - fresh / rows:.0%} of {vendor}'s last {rows:,} rows repeat its earlier ones, beyond "
                     "what is natural for this data. Margins count only its new rows.",
-                    {"repeated_share": 1 - share, "rows": rows, "fresh_rows": round(share * rows)},
+                    {"repeated_share": 1 - fresh / rows, "rows": rows, "fresh_rows": fresh},
                 )
 
 

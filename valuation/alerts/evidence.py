@@ -1,7 +1,6 @@
 """Put moves and silences into a buyer's words."""
 
 from collections.abc import Mapping
-from datetime import timedelta
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from valuation.sketch.columns import Measures
 from valuation.sketch.sketch import Sketch
 
 NAMING = 0.5  # Of a trait's limit. Once a move is established, less suffices to say where it lies.
+_UNITS = (("days", 86_400), ("hours", 3_600), ("minutes", 60))
 _AGAINST: dict[Against, str] = {
     "market": "while the other vendors did not",
     "trusted": "while your trusted stream did not",
@@ -23,7 +23,8 @@ _AGAINST: dict[Against, str] = {
 }
 
 
-def _columns(move: Move, measures: Measures) -> list[ColumnDifference]:
+def columns(move: Move, measures: Measures) -> list[ColumnDifference]:
+    """Return the columns in which a move shows."""
     return explain.differences(measures, move.traits, NAMING * move.limits)
 
 
@@ -35,7 +36,7 @@ def misreport(
     trusted = reference == "trusted" and TRUSTED in streams and streams[TRUSTED].count > 0
     share = 0.0 if trusted else rows[vendor] / sum(rows.values())
     change = _value_change(vendor, move, streams, [TRUSTED] if trusted else [n for n in rows if n != vendor])
-    columns = _columns(move, streams[vendor].features.measures)
+    named = columns(move, streams[vendor].features.measures)
     effect = None if change is None else "rewarded" if change > 0 else "penalised"
     verdict = {
         None: "",
@@ -45,14 +46,14 @@ def misreport(
     return Finding(
         (vendor,),
         f"{vendor}'s recent rows moved away from its own baseline, {_AGAINST[against]}. "
-        f"{explain.sentence(columns)}{verdict[effect]}",
+        f"{explain.sentence(named)}{verdict[effect]}",
         {
             "kappa": move.kappa,
             "gain_bound": incentives.gain_within(move.kappa, share),
             "value_change": None if change is None else change * (1 - share),
             "effect": effect,
             "against": against,
-            "columns": [each.model_dump() for each in columns],
+            "columns": [each.model_dump() for each in named],
         },
         "critical",
         pane,
@@ -71,12 +72,12 @@ def _value_change(vendor: str, move: Move, streams: Mapping[str, Sketch], others
 
 def market_shift(move: Move, pane: int, measures: Measures) -> Finding:
     """Say how the whole market moved."""
-    columns = _columns(move, measures)
+    named = columns(move, measures)
     return Finding(
         (),
-        f"The whole market moved together, so no one is accused. {explain.sentence(columns)} "
+        f"The whole market moved together, so no one is accused. {explain.sentence(named)} "
         "Lifetime values now mix rows from before and after, and baselines are being taken again.",
-        {"kappa": move.kappa, "columns": [each.model_dump() for each in columns]},
+        {"kappa": move.kappa, "columns": [each.model_dump() for each in named]},
         "info",
         pane,
     )
@@ -87,7 +88,8 @@ def silence(vendor: str, rounds: Rounds) -> Finding | None:
     pulse = rounds.pulses[vendor]
     evidence = {"rows": pulse.rows, "quiet_seconds": pulse.quiet_seconds, "panes_missed": pulse.absent_rounds}
     if rounds.stopped(vendor):
-        pause = timedelta(seconds=round(pulse.quiet_seconds))
+        unit, seconds = next((u, s) for u, s in _UNITS if pulse.quiet_seconds >= 2 * s)
+        pause = f"{pulse.quiet_seconds / seconds:,.0f} {unit}"
         return Finding((vendor,), f"{vendor} has sent no usable rows for {pause}.", evidence)
     if rounds.out_of_step(vendor):
         summary = f"{vendor} has no rows in the last {pulse.absent_rounds} panes."

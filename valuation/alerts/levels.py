@@ -7,13 +7,22 @@ from collections.abc import Collection, Iterator
 from itertools import pairwise
 
 from valuation.alerts.book import Finding
-from valuation.messages import Valuation
+from valuation.messages import Reference, Valuation
 from valuation.ranking.headline import listed
 from valuation.ranking.references import MIN_VENDORS
 from valuation.ranking.streams import MIN_ROWS_TO_DECIDE
 
 DOMINANT, NO_LONGER_DOMINANT = 0.5, 0.45
 SAFE_AGAIN = 0.5  # γ as a share of the gap.
+CONTENDERS = 5  # Further down a long ranking, a place is worth little and nearly every gap is small.
+_WORDS: dict[Reference, str] = {
+    "trusted": "your trusted sample",
+    "pooled": "the pooled rows",
+    "uniform": "the average vendor",
+    "leave_one_out": "the other vendors",
+    "median": "the median vendor",
+    "core": "what all vendors share",
+}
 Firing = Collection[tuple[str, ...]]
 
 
@@ -25,7 +34,7 @@ def dominance(valuation: Valuation, firing: Firing) -> Iterator[Finding]:
         share = entry.rows / total
         if share > (NO_LONGER_DOMINANT if (entry.vendor,) in firing else DOMINANT):
             matters = valuation.reference == "pooled"
-            effect = "That raises its value." if matters else "Only its `pooled` value gains from that."
+            effect = "That raises its value." if matters else "Your ranking does not depend on that."
             yield Finding(
                 (entry.vendor,),
                 f"{entry.vendor} has sent {share:.0%} of all rows, so the pooled rows resemble it. {effect}",
@@ -42,6 +51,7 @@ def ic_at_risk(valuation: Valuation, firing: Firing) -> Iterator[Finding]:
         if (estimate := entry.estimates.get("pooled")) is not None and entry.rows >= MIN_ROWS_TO_DECIDE
     )
     pairs = list(pairwise(ladder)) if len(ladder) >= MIN_VENDORS else []
+    pairs = [pair for at, pair in enumerate(pairs) if at < CONTENDERS * (2 if (pair[1][1],) in firing else 1)]
     # A vendor that takes the lead stays at risk by the gap behind it, or close rivals would flap.
     held = [(second, first) for first, second in pairs[:1] if (first[1],) in firing]
     for (rival_distance, rival, _), (distance, vendor, entry) in pairs + held:
@@ -50,8 +60,8 @@ def ic_at_risk(valuation: Valuation, firing: Firing) -> Iterator[Finding]:
             safe = valuation.reference == "trusted"
             yield Finding(
                 (vendor,),
-                f"Against the pooled rows, a lie could gain {vendor} up to {entry.gamma:.3f}, more than the "
-                f"{gap:.3f} between it and {rival}. This is not a sign that it lies"
+                f"Against the pooled rows, a lie could gain {vendor} up to {entry.gamma:.2g}, which covers the "
+                f"{gap:.2g} between it and {rival}. This is not a sign that it lies"
                 + (", and your ranking uses the trusted sample instead." if safe else "."),
                 {"gamma": entry.gamma, "gap": gap, "rival": rival, "break_even_xi": entry.break_even_xi},
                 "info" if safe else "warning",
@@ -67,7 +77,7 @@ def references_disagree(valuation: Valuation, firing: Firing) -> Iterator[Findin
     winners = sorted(set(valuation.winners.values()))
     if len(winners) > 1 or (firing and len(leaders) > 1):
         verdicts = "; ".join(
-            f"{winner} under {listed([name for name, won in valuation.winners.items() if won == winner])}"
+            f"{winner} against {listed([_WORDS[name] for name, won in valuation.winners.items() if won == winner])}"
             for winner in winners
         )
         safe = valuation.reference == "trusted"

@@ -12,13 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from valuation.alerts.rounds import TRUSTED, Round
-from valuation.alerts.track import DRIFTING_BASELINE, RECENT_PANES, Move, Reading, Track
+from valuation.alerts.track import RECENT_PANES, Move, Reading, Track
 from valuation.explain import median, traits
 from valuation.sketch.panes import Pane
 
 CLEARED = 0.6  # The score below which an accusation is withdrawn.
 STIRRING = 0.8  # The market's score above which no one is newly accused.
-DRIFTING_MARKET = 1.4  # Seasons move a whole market much further than they move one vendor within it.
+DRIFTING_MARKET = 1.3  # Seasons move a whole market much further than they move one vendor within it.
 SETTLING_ROUNDS = 2  # Skipped after a shift, which does not reach every stream at once.
 Against = Literal["market", "trusted", "other_vendor", "own_history"]
 
@@ -63,8 +63,10 @@ class Moves:
     against: Against = "own_history"
     kappas: dict[str, float] = field(default_factory=dict)
 
-    def judge(self, closed: Round, idle: Callable[[str], bool]) -> Iterator[Event]:
-        """Take in a round, and yield what it changes."""
+    def judge(
+        self, closed: Round, idle: Callable[[str], bool], numeric: NDArray[np.bool_]
+    ) -> Iterator[Event]:
+        """Take in a round, and yield what it changes. `numeric` marks the measures that are not categories."""
         if self.skip:
             self.skip -= 1
             return
@@ -88,8 +90,9 @@ class Moves:
             track = self.tracks[name]
             self.kappas[name] = move.kappa
             score = move.score
-            if len(track.baseline) >= DRIFTING_BASELINE and (track.accused or not track.baseline.steady):
-                score = max(score, float(np.max(np.abs(move.traits) / move.limits)))
+            if not track.baseline.steady:
+                # Drift hides a lie in one column from the kernel. Gaps are not judged so: instruments fail.
+                score = max(score, np.max((np.abs(move.traits) / move.limits)[:2, numeric], initial=0))
             if not track.accused and score > 1 and stir < STIRRING:
                 track.accused = True
                 yield Event(name, move)
@@ -118,10 +121,11 @@ class Moves:
             market, weights = _consensus([self._vote(name, readings[name]) for name in voters])
             shares = dict(zip(voters, weights.tolist(), strict=True))
             self.market.add(market)
+        calm = alone or self.market.baseline.steady
         for name, own in readings.items():
             # A stream that is the whole market leaves nothing over, which is not the same as no noise.
             noise = max(own.noise * (1 - 2 * shares.get(name, 0)) + market.noise, own.noise / 4)
-            self.tracks[name].add(Reading(own.mean - market.mean, own.traits - market.traits, noise))
+            self.tracks[name].add(Reading(own.mean - market.mean, own.traits - market.traits, noise), calm)
 
     def _vote(self, name: str, reading: Reading) -> Reading:
         """Return what a stream says of the market: its reading less its usual offset."""

@@ -33,6 +33,7 @@ class _Track(BaseModel):
     recent: NonNegativeInt
     accused: bool
     alone: bool
+    calm: bool
 
 
 class _Index(BaseModel):
@@ -56,7 +57,12 @@ def to_bytes(memory: Memory, features: FeatureMap) -> bytes:
         rounds=memory.rounds,
         tracks=[
             _Track(
-                name=name, baseline=len(t.baseline), recent=len(t.recent), accused=t.accused, alone=t.alone
+                name=name,
+                baseline=len(t.baseline),
+                recent=len(t.recent),
+                accused=t.accused,
+                alone=t.alone,
+                calm=t.baseline.calm,
             )
             for name, t in tracks
         ],
@@ -94,7 +100,7 @@ def from_bytes(data: bytes, features: FeatureMap) -> Memory:
     readings = map(Reading, map(np.copy, means), map(np.copy, traits), noise.tolist())
     moves = Moves(shifted=index.shifted, skip=index.skip, against=index.against, kappas=index.kappas)
     for each in index.tracks:
-        baseline = Baseline(tuple(next(readings) for _ in range(each.baseline)))
+        baseline = Baseline(tuple(next(readings) for _ in range(each.baseline)), each.calm)
         track = Track(baseline, [next(readings) for _ in range(each.recent)], each.accused, each.alone)
         if each.name is None:
             moves.market = track

@@ -13,12 +13,14 @@ from valuation.explain import median
 BASELINE_PANES = 52  # With weekly panes, a year of seasons.
 RECENT_PANES = 6
 STEADY_SCATTER = 1.6  # A feed is steady if its panes scatter by less than this many times sampling noise.
-STEADY_BASELINE, STEADY_RECENT = 8, 3
+STEADY_BASELINE, STEADY_RECENT = 8, 4
 STEADY_LEVEL = 1e-7  # Nominal: the test is repeated at every pane, and its tail is only approximate.
+BANDS = 5  # Frequencies are in order of bandwidth. A lie often shows at one, and the rest only add noise.
+MOST_DIMENSIONS = 200  # A few panes cannot show more.
 DRIFTING_BASELINE = 26
-DRIFTING_LIMIT = 1.3  # Times the scatter of single panes.
+DRIFTING_LIMIT = 1.4  # Times the scatter of single panes.
 COLUMN_LIMIT = 3.5  # The same, for one trait of one column...
-COLUMN_FLOOR = np.array([[0.03], [0.06], [0.05]])  # ...whose scatter counts as at least this.
+COLUMN_FLOOR = np.array([[0.15], [0.1], [0.05]])  # ...whose scatter counts as at least this.
 
 
 class Reading(NamedTuple):
@@ -46,42 +48,65 @@ class Move(NamedTuple):
     """The change in each trait that scores 1."""
 
 
+class _Fit(NamedTuple):
+    mean: NDArray[np.float32]
+    variance: float
+    """Of `mean`."""
+    drift: float
+    """A pane's variance beyond its noise."""
+    scatter: NDArray[np.float64]
+    """The share of a pane's variance that lies in each band, and last in all of them."""
+    critical: NDArray[np.float64]
+    """For each of those, the F ratio that chance does not reach."""
+
+
+def _grams(points: NDArray[np.float32]) -> NDArray[np.float64]:
+    """Return the points' inner products within each band of frequencies, and last within all."""
+    bands = np.array_split(points.reshape(len(points), 2, -1), BANDS, axis=2)
+    grams = np.array(
+        [flat @ flat.T for flat in (band.reshape(len(points), -1) for band in bands)], np.float64
+    )
+    return np.concatenate([grams, grams.sum(0, keepdims=True)])
+
+
 class Baseline:
     """What some panes say is normal. It never changes; a track replaces it."""
 
-    def __init__(self, readings: tuple[Reading, ...] = ()):
+    def __init__(self, readings: tuple[Reading, ...] = (), calm: bool = True):
         self.readings = readings
+        self.calm = calm
+        """The market was steady. In one that drifts, vendors drift apart too, though it takes long to show."""
 
     def __len__(self) -> int:
         return len(self.readings)
 
-    def plus(self, reading: Reading) -> "Baseline":
+    def plus(self, reading: Reading, calm: bool) -> "Baseline":
         """Return the baseline with one more pane. A steady one stops when full, so a lie cannot creep in."""
-        if len(self) == BASELINE_PANES and self.steady:
+        if len(self) == BASELINE_PANES and self.steady and calm:
             return self
-        return Baseline((*self.readings, reading)[-BASELINE_PANES:])
+        return Baseline((*self.readings, reading)[-BASELINE_PANES:], calm)
 
     @cached_property
-    def _fit(self) -> tuple[NDArray[np.float32], float, float, float, float]:
-        """Return the mean, its variance, a pane's variance beyond noise, the scatter, and its dimension."""
+    def _fit(self) -> _Fit:
         means, noise = np.array([r.mean for r in self.readings]), np.array([r.noise for r in self.readings])
         count, spare = len(self), max(len(self) - 1, 1)
         squares = np.square(means - means.mean(0)).sum(1, dtype=np.float64) * count / spare
         drift = max(float(np.mean(squares - noise)), 0.0)
         weights = 1 / (noise + drift)
         mean = (weights / weights.sum()).astype(np.float32) @ means
-        residuals = (means - mean) * np.sqrt(weights, dtype=np.float32)[:, None]
-        gram = (residuals @ residuals.T).astype(np.float64)
-        trace = max(gram.trace() / spare, 1e-12)
+        grams = _grams((means - mean) * np.sqrt(weights, dtype=np.float32)[:, None])
+        scatter = np.maximum(np.trace(grams, axis1=1, axis2=2) / spare, 1e-4)
         # Srivastava's unbiased estimate of the sum of the covariance's squared eigenvalues.
-        square = (np.square(gram).sum() - gram.trace() ** 2 / spare) / max((spare - 1) * (spare + 2), 1)
-        dimension = float(np.clip(trace**2 / max(square, 1e-24), 1, 200))
-        return mean, float(1 / weights.sum()), drift, trace, dimension
+        square = (np.square(grams).sum((1, 2)) - spare * scatter**2) / max((spare - 1) * (spare + 2), 1)
+        # It is halved, since the largest eigenvalues make the tail heavier than the dimension suggests.
+        dimension = np.clip(scatter**2 / np.maximum(square, 1e-24), 1, MOST_DIMENSIONS) / 2
+        critical = special.fdtri(dimension, dimension * spare, 1 - STEADY_LEVEL)
+        return _Fit(mean, float(1 / weights.sum()), drift, scatter, critical)
 
     @property
     def mean(self) -> NDArray[np.float32]:
         """Of the features."""
-        return self._fit[0]
+        return self._fit.mean
 
     @cached_property
     def traits(self) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
@@ -93,9 +118,8 @@ class Baseline:
     @cached_property
     def steady(self) -> bool:
         """Whether panes differ by little more than chance. Too few to tell count as steady."""
-        return len(self) < 3 or self._fit[2] <= (STEADY_SCATTER**2 - 1) * np.mean(
-            [r.noise for r in self.readings]
-        )
+        allowed = (STEADY_SCATTER**2 - 1) * sum(reading.noise for reading in self.readings)
+        return self.calm and (len(self) < 3 or self._fit.drift * len(self) <= allowed)
 
     @property
     def needed(self) -> int:
@@ -104,16 +128,16 @@ class Baseline:
 
     def move(self, recent: list[Reading]) -> Move:
         """Measure some panes against this baseline."""
-        level, its_variance, drift, trace, dimension = self._fit
-        weights = 1 / (np.array([reading.noise for reading in recent]) + drift)
-        gaps = np.array([reading.mean for reading in recent]) - level
+        fit = self._fit
+        weights = 1 / (np.array([reading.noise for reading in recent]) + fit.drift)
+        gaps = np.array([reading.mean for reading in recent]) - fit.mean
         mean = (weights / weights.sum()).astype(np.float32) @ gaps
-        size, chance = float(np.linalg.norm(mean)), max(trace, 1) * (1 / weights.sum() + its_variance)
+        squares, chance = _grams(mean[None])[:, 0, 0], fit.scatter * (1 / weights.sum() + fit.variance)
+        size = float(np.sqrt(squares[-1]))
         if self.steady:
-            dimension /= 2  # Large eigenvalues make the tail heavier than the dimension suggests.
-            limit = np.sqrt(chance * special.fdtri(dimension, dimension * (len(self) - 1), 1 - STEADY_LEVEL))
+            score = np.sqrt(np.max((squares / chance - 1) / (fit.critical - 1), initial=0))
         else:
-            limit = DRIFTING_LIMIT * np.sqrt(trace * len(recent) / weights.sum())
+            score = size / (DRIFTING_LIMIT * np.sqrt(fit.scatter[-1] * len(recent) / weights.sum()))
         usual, scatter = self.traits
         traits = np.array([reading.traits for reading in recent]) - usual
         # One odd pane is a bad batch or a change that reached this stream first. A move lasts.
@@ -121,10 +145,10 @@ class Baseline:
         return Move(
             mean,
             size,
-            float(np.sqrt(max(size**2 - chance, 0))),
-            size / float(limit) * min(max(lasting, 0), 1),
-            np.nan_to_num(median(traits)),
-            COLUMN_LIMIT * np.maximum(scatter, COLUMN_FLOOR),
+            float(np.sqrt(max(size**2 - chance[-1], 0))),
+            float(score) * min(max(lasting, 0), 1),
+            np.where(2 * np.isnan(traits).sum(0) < len(recent), median(traits), 0),
+            COLUMN_LIMIT * np.maximum(scatter, COLUMN_FLOOR / 10 if self.steady else COLUMN_FLOOR),
         )
 
 
@@ -143,13 +167,13 @@ class Track:
         """Whether the baseline is long enough to judge by."""
         return len(self.baseline) >= self.baseline.needed
 
-    def add(self, reading: Reading) -> None:
+    def add(self, reading: Reading, calm: bool = True) -> None:
         """Take in the next pane."""
         self.recent.append(reading)
         while len(self.recent) > (RECENT_PANES if self.watched else 0):
             oldest = self.recent.pop(0)
             if not self.accused:
-                self.baseline = self.baseline.plus(oldest)
+                self.baseline = self.baseline.plus(oldest, calm)
 
     def move(self) -> Move | None:
         """Return how the recent panes have moved, once there are enough of them."""

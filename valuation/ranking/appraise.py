@@ -73,7 +73,7 @@ def appraise(
 def _fresh_rows(sketches: Mapping[str, Sketch], trusted: Sketch | None) -> dict[str, int]:
     streams = with_trusted(sketches, trusted)
     novelty = repeats.novelty({name: sketch.hashes.lifetime for name, sketch in streams.items()})
-    return {name: round(sketch.count * novelty.get(name, 1)) for name, sketch in sketches.items()}
+    return {name: novelty[name].fresh_rows if name in novelty else sketches[name].count for name in sketches}
 
 
 def _inventory(name: str, sketch: Sketch, policy: Policy) -> Fields:

@@ -59,12 +59,11 @@ def ranked(
     if reference == "trusted":
         return f"{leader} comes closest to your trusted sample{verdict}."
     if reference == "core":
-        typical = survey.leader("uniform")
-        return f"{leader} looks the cleanest{verdict}; {typical} is the most typical."
-    cleanest = survey.leader("core")
-    return (
-        f"{leader} looks the most typical{verdict}{f'; {cleanest} looks the cleanest' if cleanest else ''}."
-    )
+        first, other, second = "the cleanest", survey.leader("uniform"), "the most typical"
+    else:
+        first, other, second = "the most typical", survey.leader("core"), "the cleanest"
+    rest = "" if other is None else f"; {'it also' if other == leader else other} looks {second}"
+    return f"{leader} looks {first}{verdict}{rest}."
 
 
 def unranked(survey: Survey | None, reference: Reference) -> str:

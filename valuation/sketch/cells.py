@@ -5,6 +5,7 @@ from typing import Self
 import numpy as np
 import torch
 
+from valuation.fold.totals import add_rows
 from valuation.kernel.features import FeatureMap
 from valuation.sketch.folds import FOLDS
 from valuation.sketch.part import Arrays, Chunk, stored
@@ -22,7 +23,7 @@ class Cells:
         folds, cells = chunk.folds, chunk.cells
         pairs = folds.keys[folds.index] * len(self.sums) + cells.keys[cells.index]
         self.counts += np.bincount(pairs, minlength=self.counts.size).reshape(self.counts.shape)
-        self.sums.index_add_(0, torch.from_numpy(cells.keys).to(self.sums.device), cells.sums)
+        add_rows(self.sums, cells.keys, cells.sums)
 
     def absorb(self, other: Self) -> None:
         self.counts += other.counts

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from valuation.errors import CorruptState
+from valuation.fold.totals import add_rows
 from valuation.kernel.features import FeatureMap
 from valuation.sketch.part import Arrays, Chunk, stored
 
@@ -21,7 +22,7 @@ class Folds:
 
     def add(self, chunk: Chunk) -> None:
         self.counts[chunk.folds.keys] += chunk.folds.counts
-        self.sums.index_add_(0, torch.from_numpy(chunk.folds.keys).to(self.sums.device), chunk.folds.sums)
+        add_rows(self.sums, chunk.folds.keys, chunk.folds.sums)
 
     def absorb(self, other: Self) -> None:
         self.counts += other.counts
