@@ -13,6 +13,10 @@ RUN pip install "/source$EXTRAS"
 FROM python:3.12-slim
 RUN useradd --uid 10001 --no-create-home --home-dir /tmp feedworth && install --directory --owner feedworth /data
 COPY --from=build /opt/feedworth /opt/feedworth
+# A CUDA build of torch brings Triton, which needs a C compiler to launch the fused kernel.
+RUN if /opt/feedworth/bin/pip show --quiet triton; then \
+        apt-get update && apt-get install --yes --no-install-recommends gcc libc6-dev && rm -r /var/lib/apt/lists; \
+    fi
 # The service writes only caches, and only under /tmp, so the rest of the image can be read-only.
 ENV PATH=/opt/feedworth/bin:$PATH NUMBA_CACHE_DIR=/tmp/numba PYTHONUNBUFFERED=1
 USER 10001

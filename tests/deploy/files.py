@@ -42,9 +42,10 @@ def kustomization():
     return load(DEPLOY / "kubernetes" / "kustomization.yaml")
 
 
+@cache
 def manifests():
-    paths = [DEPLOY / "kubernetes" / name for name in kustomization()["resources"]]
-    return [document for path in paths for document in yaml.safe_load_all(path.read_text())]
+    """Return what `kubectl apply --kustomize` would send to a cluster."""
+    return list(yaml.safe_load_all(succeed(program("kubectl"), "kustomize", DEPLOY / "kubernetes")))
 
 
 def pods():

@@ -6,6 +6,7 @@ Only addresses and paths are changed, to those of this machine.
 import json
 import math
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -30,8 +31,8 @@ from tests.deploy.files import (
     RULES,
     compose_services,
     dashboard_queries,
-    kustomization,
     load,
+    manifests,
     pods,
 )
 from tests.programs import program, succeed
@@ -158,18 +159,27 @@ def has_data(prometheus, query):
 
 
 @pytest.fixture
-def own_broker():
-    """The compose file's market has a fixed name, so it cannot share a broker with an earlier run."""
-    with LocalKafka() as kafka:
-        yield kafka.address
+def composed_broker():
+    """Yield the addresses, for containers and for the host, of a broker with the compose file's settings."""
+    addresses = {port: f"127.0.0.1:{free_port()}" for port in ("19092", "9092", "19093")}
+    properties = {
+        name.removeprefix("KAFKA_").lower().replace("_", "."): re.sub(
+            r"[\w.]*:(\d+)", lambda match: addresses[match[1]], value
+        )
+        for name, value in compose_services()["kafka"]["environment"].items()
+        if name != "KAFKA_LOG_DIRS"
+    }
+    with LocalKafka(properties):
+        yield addresses["19092"], addresses["9092"]
 
 
-def test_a_lie_reaches_the_buyers_webhook_and_the_dashboards(own_broker, processes, webhook, tmp_path):
+def test_a_lie_reaches_the_buyers_webhook_and_the_dashboards(composed_broker, processes, webhook, tmp_path):
     services, port = compose_services(), free_port()
+    inside, outside = composed_broker
     url, notifications = webhook
 
     def command(name, port=port):
-        places = {"/data": tmp_path, "kafka:19092": own_broker, "8000": port, "cuda": "cpu"}
+        places = {"/data": tmp_path, "kafka:19092": inside, "8000": port, "cuda": "cpu"}
         return [*FEEDWORTH, *localised(services[name]["command"], places)]
 
     prometheus = start_monitoring(processes, [port], url)
@@ -180,7 +190,7 @@ def test_a_lie_reaches_the_buyers_webhook_and_the_dashboards(own_broker, process
         "health", lambda: subprocess.run([sys.executable, *check], capture_output=True).returncode == 0
     )
     processes.start("vendors", command("vendors"))
-    send(own_broker, "demo.samples", "acme", [(b'{"ink": ', [])])
+    send(outside, "demo.samples", "acme", [(b'{"ink": ', [])])
 
     def accusations():
         return {
@@ -194,7 +204,8 @@ def test_a_lie_reaches_the_buyers_webhook_and_the_dashboards(own_broker, process
     assert processes.wait("the alert", accusations) == {
         ("buyer", CHEAT, f"{CHEAT} has changed what it sends.")
     }
-    assert [query for query in dashboard_queries("acme") if not has_data(prometheus, query)] == []
+    for query in dashboard_queries("acme"):
+        processes.wait(f"data for {query}", lambda query=query: has_data(prometheus, query))
     assert not has_data(prometheus, 'feedworth_vendor_estimate{vendor="nobody"}')
     succeed(program("promtool"), "check", "metrics", input=get(port, "/metrics"))
 
@@ -208,9 +219,9 @@ def test_the_pods_value_a_market_behind_their_probes_and_token(broker, market_na
     save_market(demo_market(market_name), tmp_path / "market.toml")
     (tmp_path / "market.toml").chmod(pods()[0]["spec"]["volumes"][0]["secret"]["defaultMode"])
     (tmp_path / "token").write_text("s3cret\n")
-    [settings] = kustomization()["configMapGenerator"]
+    [settings] = [each["data"] for each in manifests() if each["kind"] == "ConfigMap"]
     places = {"/etc/feedworth": tmp_path, "$(BROKER)": broker}
-    environment = dict(literal.split("=", 1) for literal in localised(settings["literals"], places))
+    environment = dict(zip(settings, localised(settings.values(), places), strict=True))
     containers = {
         pod["metadata"]["labels"]["app.kubernetes.io/component"]: pod["spec"]["containers"][0]
         for pod in pods()
