@@ -35,6 +35,7 @@ def test_a_category_depends_on_the_seed_and_its_text_alone():
         return encode(seed=seed, area=[1], sold=[1], city=city).rows[0].tolist()
 
     assert direction([" Zürich"]) == direction(["Zu\u0308rich"]) != direction(["Zürich"], seed=1)
+    assert direction(["San\xa0José"]) == direction(["San  José"]) != direction(["SanJosé"])
     assert direction([12345678901.0]) == direction([12345678901]) == direction(["12345678901"])
     assert direction(pa.array(["a"]).dictionary_encode()) == direction(pa.array(["a"], pa.string_view()))
 

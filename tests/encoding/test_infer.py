@@ -39,6 +39,12 @@ def test_columns_that_say_nothing_about_quality_are_left_out_with_a_reason():
     assert set(columns(tables, keep=["N"], ignore=["price"])) == {"x", "city", "n"}
 
 
+def test_no_one_vendor_decides_whether_a_column_is_free_text():
+    prose = [f"a fine house, number {row}" for row in range(400)]
+    assert "note" not in columns([vendor(0, note=prose), vendor(1, note=prose[:4] * 100)])
+    assert "city" in columns([vendor(0, city=prose), vendor(1), vendor(2)])
+
+
 def test_one_wild_vendor_sets_neither_centre_nor_scale():
     wild = vendor(3, x=np.random.default_rng(3).normal(1e6, 1e5, 400))
     x = columns([vendor(0), vendor(1), wild])["x"]

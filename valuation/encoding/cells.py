@@ -61,9 +61,8 @@ def _none_readable(column: pa.Array, *width: int) -> Cells:
 
 def text(column: pa.Array) -> pa.Array:
     """Return cells as trimmed strings, with null for each way of writing a missing cell."""
-    if pa.types.is_floating(
-        column.type
-    ):  # JSON makes floats of codes, and 12345678901 is not 1.2345678901e+10.
+    # JSON makes floats of codes, and 12345678901 is not 1.2345678901e+10.
+    if pa.types.is_floating(column.type):
         column = column.cast(pa.float64())
         whole = pc.and_(pc.equal(pc.floor(column), column), pc.less(pc.abs(column), 2.0**63))
         digits = pc.if_else(whole, column, None).cast(pa.int64(), safe=False)
@@ -135,15 +134,18 @@ def categories(column: pa.Array, salt: bytes) -> Cells:
     except pa.ArrowException:
         return _none_readable(column, CATEGORY_WIDTH)
     digests = b"".join(
-        hashlib.blake2b(
-            unicodedata.normalize("NFC", name).encode(), digest_size=CATEGORY_WIDTH, key=salt
-        ).digest()
+        hashlib.blake2b(_as_it_looks(name).encode(), digest_size=CATEGORY_WIDTH, key=salt).digest()
         for name in coded.dictionary.to_pylist()
     )
     directions = np.frombuffer(digests, np.uint8).reshape(-1, CATEGORY_WIDTH) - 127.5
     directions /= np.linalg.norm(directions, axis=1, keepdims=True)
     directions = np.vstack([directions, np.full(CATEGORY_WIDTH, np.nan)])
     return Cells(directions[coded.indices.fill_null(-1).to_numpy()])
+
+
+def _as_it_looks(name: str) -> str:
+    """Remove the differences that no one can see: how accents are composed, and which spaces part words."""
+    return " ".join(unicodedata.normalize("NFC", name).split())
 
 
 def conform(table: pa.Table, rename: Mapping[str, str], units: Mapping[str, float]) -> pa.Table:

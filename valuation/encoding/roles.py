@@ -1,6 +1,7 @@
 """Decide, from samples, what kind each column is and which columns say nothing about quality."""
 
 import re
+import statistics
 from collections.abc import Sequence
 from typing import Literal
 
@@ -77,11 +78,18 @@ def reason_to_ignore(name: str, kind: Kind, samples: Sequence[pa.Array]) -> str 
         pooled = pa.concat_arrays(spelt)
         if len(spelt) > 1 and len(pooled.unique()) > 1 and all(len(each.unique()) == 1 for each in spelt):
             return "it only names the vendor"
-        if len(pooled) >= MIN_ROWS_TO_JUDGE and all(map(_distinct, spelt)):
-            if pc.mean(pc.count_substring(pooled, " ")).as_py() + 1 >= FREE_TEXT_WORDS:
-                return "free text; name an encoder for it to value its meaning"
+        unique = len(pooled) >= MIN_ROWS_TO_JUDGE and all(map(_distinct, spelt))
+        # Prose stays prose if some vendors repeat themselves, but one wordy vendor does not make it so.
+        varied = unique or any(_distinct(each) for each in spelt if len(each) >= MIN_ROWS_TO_JUDGE)
+        if varied and statistics.median_low(map(_words, spelt)) >= FREE_TEXT_WORDS:
+            return "free text; name an encoder for it (--encoder) to value its meaning"
+        if unique:
             return "a unique id"
     return None
+
+
+def _words(spelt: pa.Array) -> float:
+    return float(pc.mean(pc.count_substring(spelt, " ")).as_py() + 1)
 
 
 def _distinct(values: pa.Array | np.ndarray) -> bool:
