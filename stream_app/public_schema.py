@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from pydantic import Field
 
 from stream_app.files import Source
+from stream_app.files.dates import day_numbers
 from stream_app.market import Market, VendorSettings
 from valuation.encoding.cells import conform
 from valuation.encoding.encoder import Encoder
@@ -115,6 +116,7 @@ class _Tally:
         )
         self._embedded = {column_key(each.name) for each in schema.columns if each.kind == "text_or_image"}
         self.rows = self.accepted = 0
+        self.warning: str | None = None
         self.seen: set[str] = set()
         self.absent = np.zeros(len(schema.columns), int)
         self.unknown: Counter[str] = Counter()
@@ -127,6 +129,7 @@ class _Tally:
             if column_key(name) in self._embedded:
                 table = table.set_column(place, name, pc.if_else(pc.is_valid(table[place]), True, None))
         batch = self._encoder.encode(table)
+        self.warning = self.warning or day_numbers(batch.times)
         for reject in batch.rejects:
             kind = reject.reason, reject.column
             self.rejected[kind] += 1
@@ -144,6 +147,8 @@ def check_source(source: Source, batches: Iterable[pa.Table], schema: PublicSche
     tally = _Tally(schema)
     for table in batches:
         tally.add(table)
+    if tally.warning:
+        source.warn(tally.warning)
     absent = {column.name: int(count) for column, count in zip(schema.columns, tally.absent, strict=True)}
     missing = [
         name

@@ -7,12 +7,12 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from stream_app.cli.options import CalibrationOptions, PolicyOptions, Settings
 from stream_app.cli.output import printable, progress, say
 from stream_app.files import Source, open_source
+from stream_app.files.dates import day_numbers
 from stream_app.intake import adapt
 from stream_app.market import Market, load_market, load_vendors, validate
 from stream_app.pretrained import DEFAULT_IMAGE_MODEL, DEFAULT_TEXT_MODEL
@@ -27,7 +27,6 @@ FILES_MARKET = "files"  # The name of a market that lasts for one command.
 TRUSTED = ""  # The trusted sample takes part in calibration, under a name that no vendor can have.
 IMAGE_COLUMN = "image"  # As a folder of images names it.
 MAX_TIME_COLUMNS = 6  # From the year to the second.
-DAY_NUMBERS = (25_000, 60_000)  # The years 1968 to 2064, as spreadsheets count days.
 _SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3_600, "d": 86_400, "w": 604_800}
 
 
@@ -52,11 +51,13 @@ def open_inputs(
     reading = asdict(settings.reading)
     vendors = _by_vendor([open_source(path, **reading) for path in files])
     trusted = open_source(settings.trusted, **reading) if settings.trusted else None
+    sources = vendors | ({TRUSTED: trusted} if trusted else {})
     if market_file:
         market = _load(market_file, settings)
+        for vendor, source in sources.items() if market.calibration.layout.time else ():
+            _notice_day_numbers(market, {vendor: next(source.batches(), pa.table({}))})
     else:
         _check_options(settings)
-        sources = vendors | ({TRUSTED: trusted} if trusted else {})
         has_images = any(source.path.is_dir() for source in sources.values())
         encoders = {IMAGE_COLUMN: DEFAULT_IMAGE_MODEL} if has_images else {}
         market = calibrate_market(_sample(sources), settings, name=name, seed=seed, encoders=encoders)
@@ -84,10 +85,11 @@ def calibrate_market(
             bars.advance(task, len(table))
         calibration = calibrate(adapted, **{"seed": seed} | arguments)
     _say_left_out(calibration.layout)
-    _notice_day_numbers(calibration.layout, adapted)
     policy = _override(Policy(), settings.policy)
     fields = {"name": name, "calibration": calibration, "policy": policy, "vendors": vendors}
-    return validate(Market, fields, str(options.vendors))
+    market = validate(Market, fields, str(options.vendors))
+    _notice_day_numbers(market, samples)
+    return market
 
 
 def market_from_broker(broker: str, settings: Settings, *, name: str, seed: int) -> tuple[Market, bool]:
@@ -153,15 +155,11 @@ def _say_left_out(layout: Schema) -> None:
         say(f"Left out the column {column!r}: {reason}")
 
 
-def _notice_day_numbers(layout: Schema, samples: Mapping[str, pa.Table]) -> None:
+def _notice_day_numbers(market: Market, samples: Mapping[str, pa.Table]) -> None:
+    encoder = Encoder(market.calibration.layout)
     for vendor, table in samples.items():
-        times = Encoder(layout).times(table)
-        known = np.empty(0) if times is None else times[np.isfinite(times)]
-        if len(known) and DAY_NUMBERS[0] < known.min() <= known.max() < DAY_NUMBERS[1]:
-            say(
-                f"Times such as {known[0]:g} in {vendor or 'the trusted sample'} are read as seconds "
-                "since 1970. If they are a spreadsheet's day numbers, save the column as dates."
-            )
+        if warning := day_numbers(encoder.times(adapt(table, market.vendors.get(vendor), {}, None))):
+            say(f"In {vendor or 'the trusted sample'}, {warning}")
 
 
 def _given(options: CalibrationOptions | PolicyOptions) -> dict[str, Any]:

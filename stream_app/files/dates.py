@@ -5,11 +5,13 @@ Dates with the year first pass unchanged, since the encoder reads them.
 
 from datetime import datetime
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from valuation.errors import InputError
 
+DAY_NUMBERS = (25_000, 60_000)  # The years 1968 to 2064, as spreadsheets count days.
 _ORDERS = {
     "dmy": ("%d/%m/%Y", "%d-%m-%Y", "%d/%m/%y"),
     "mdy": ("%m/%d/%Y", "%m-%d-%Y", "%m/%d/%y"),
@@ -24,6 +26,17 @@ _DATE = (
     r"|\d{1,2}[- ][A-Za-z]{3,9}[- ]\d{2,4}|[A-Za-z]{3,9} \d{1,2},? \d{4})( \d{1,2}:.*)?$"
 )
 _PARTS = r"^(?P<first>\d{1,2})[-/](?P<second>\d{1,2})[-/]"
+
+
+def day_numbers(times: np.ndarray | None) -> str | None:
+    """Return a warning if times, in seconds since 1970, all look like a spreadsheet's count of days."""
+    known = np.empty(0) if times is None else times[np.isfinite(times)]
+    if not len(known) or not DAY_NUMBERS[0] < known.min() <= known.max() < DAY_NUMBERS[1]:
+        return None
+    return (
+        f"times such as {known[0]:g} are read as seconds since 1970. "
+        "If they are a spreadsheet's day numbers, save the column as dates."
+    )
 
 
 class DateSpeller:

@@ -1,8 +1,10 @@
 """`feedworth init`, and the market file that it writes."""
 
+import json
 import stat
 from pathlib import Path
 
+import jsonschema
 import pytest
 
 from stream_app.market import load_market, save_market
@@ -93,6 +95,21 @@ def test_a_fault_is_named_without_the_seed(cli, market, old, new, cause):
     message = cli.error("schema", "--market", market)
     assert cause in message and "market.toml" in message
     assert str(seed)[:8] not in message
+
+
+def test_a_market_file_in_format_1_gives_the_values_that_it_gave(cli, monkeypatch):
+    """It has a column of each kind, a time column, and a vendor with its own names and units."""
+    monkeypatch.chdir(Path(__file__).parent / "fixtures" / "v1")
+    result = cli.rank("acme.csv", "bolt.csv", "--trusted", "trusted.csv", "--market", "market.toml")
+    assert (result.fingerprint, result.tolerance, result["bolt"].price) == ("e614c48e74c39159", 0.01, 1200)
+    assert [entry.value for entry in result.vendors] == pytest.approx([-0.195427, -0.318440], abs=1e-5)
+
+
+def test_a_result_fits_the_published_schema(cli):
+    published = json.loads((Path(__file__).parents[2] / "docs" / "results.schema.json").read_bytes())
+    result = cli.json("rank", *RANK, "--label", "rooms", "--pick", "2")
+    jsonschema.validate(result, published)
+    assert result.keys() == published["$defs"]["Valuation"]["properties"].keys()
 
 
 def test_a_market_saved_by_a_windows_editor_opens(market):

@@ -93,9 +93,13 @@ def test_time_comes_from_one_column_or_several(cli):
     assert one["acme"].last_time.isoformat() == "2024-05-29T18:00:00+00:00"
 
 
-def test_a_spreadsheets_day_numbers_are_pointed_out(cli, frames):
+def test_a_spreadsheets_day_numbers_are_pointed_out(cli, frames, caplog):
     frames["acme"].assign(at=45_292 + np.arange(600)).to_csv("acme.csv", index=False)
-    assert "day numbers" in cli("rank", "acme.csv", "--time", "at").stderr
+    assert "day numbers" in cli("init", "acme.csv", "--time", "at", "--name", "homes").stderr
+    assert "day numbers" in cli("rank", "acme.csv", "--market", "market.toml").stderr
+    Path("schema.json").write_text(cli("schema", "--market", "market.toml").stdout)
+    cli("check", "acme.csv", "--schema", "schema.json")
+    assert "day numbers" in caplog.text
 
 
 def test_says_what_it_left_out_and_keeps_it_when_asked(cli, frames):

@@ -1,0 +1,40 @@
+import pytest
+
+
+@pytest.fixture
+def verify(cli, market, homes):
+    def run(delivery, *options, status):
+        homes(3_000).to_csv("preview.csv", index=False)
+        delivery.to_csv("delivery.csv", index=False)
+        command = ["verify", "delivery.csv", "--vendor", "acme", "--market", market, "--preview", "preview.csv"]
+        return cli.json(*command, *options, status=status)
+
+    return run
+
+
+def test_an_honest_delivery_is_consistent(verify, homes):
+    result = verify(homes(5_000, seed=9), status=0)
+    assert (result["verdict"], result["rows"], result["preview_rows"]) == ("consistent", 5_000, 3_000)
+    assert result["low"] == 0 < result["high"]
+
+
+def test_a_polished_preview_is_exposed_unless_the_difference_is_tolerated(verify, homes):
+    result = verify(homes(5_000, shift=0.4, seed=9), status=1)
+    assert {each["column"] for each in result["differences"]} == {"area", "price"}
+    assert verify(homes(5_000, shift=0.4, seed=9), "--tolerance", result["high"], status=0)["low"] > 0
+
+
+def test_too_few_rows_and_sorted_rows_decide_nothing_and_say_why(verify, homes):
+    assert "256" in verify(homes(3, seed=9), status=3)["summary"]
+    ordered = homes(5_000, seed=9).sort_values("area")
+    assert "--independent" in verify(ordered, status=3)["summary"]
+    verify(ordered, "--independent", status=0)
+
+
+def test_a_padded_delivery_is_pointed_out(verify, homes):
+    padded = homes(1_000, seed=9).sample(5_000, replace=True, random_state=0)
+    assert "repeats" in verify(padded, status=0)["summary"]
+
+
+def test_the_preview_must_be_named(cli, market):
+    assert "--preview" in cli.error("verify", "acme.csv", "--vendor", "acme", "--market", market)
