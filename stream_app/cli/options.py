@@ -20,7 +20,9 @@ Files = Annotated[
     ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print messages as JSON, one a line, and nothing else.")]
-Name = Annotated[str, typer.Option("--name", help="The market's name, which starts its topics' names.")]
+Name = Annotated[
+    str, typer.Option("--name", metavar="NAME", help="The market's name, which starts its topics' names.")
+]
 Broker = Annotated[str, typer.Option("--broker", metavar="HOST:PORT", help="A Kafka broker.")]
 MarketFile = Annotated[
     Path, typer.Option("--market", metavar="FILE", help="The market file, from `feedworth init`.")
@@ -30,7 +32,8 @@ OptionalMarketFile = Annotated[
     typer.Option("--market", metavar="FILE", help="Use this market file instead of calibrating."),
 ]
 Device = Annotated[
-    str | None, typer.Option("--device", help="`cpu`, `cuda` or `cuda:N`. Default: CUDA when present.")
+    str | None,
+    typer.Option("--device", metavar="DEVICE", help="`cpu`, `cuda` or `cuda:N`. Default: CUDA when present."),
 ]
 Trusted = Annotated[
     Path | None,

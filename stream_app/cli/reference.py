@@ -3,7 +3,7 @@
 import inspect
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Literal, get_args, get_origin
 
 import typer
 
@@ -59,7 +59,8 @@ def _table(parameters: list[Any]) -> str:
 
 
 def _usage(parameter: Any) -> str:
-    choices = r"\|".join(map(str, getattr(parameter.type, "choices", ())))
+    kind = parameter.type_descriptor.annotation
+    choices = r"\|".join(get_args(kind)) if get_origin(kind) is Literal else ""
     value = parameter.metavar or choices or parameter.name.upper()
     if parameter.param_type_name == "argument":
         return value + "..." * (parameter.nargs == -1)
