@@ -1,0 +1,303 @@
+"""Break a running market in every way we can think of, and compare it with an offline fold of its log.
+
+python -m benchmarks.service.faults [--faults 50] [--rows 5000000]
+"""
+
+import argparse
+import asyncio
+import json
+import signal
+import threading
+import time
+from collections import defaultdict
+from dataclasses import dataclass
+from itertools import count
+
+import numpy as np
+from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, NewPartitions
+
+from benchmarks.service.audit import Audit
+from benchmarks.service.load import new_site, rows
+from benchmarks.timing import show
+from stream_app.kafka.connection import Connection
+from stream_app.service import store
+from stream_app.service.chunks import CHUNK_BYTES, Checkpoint, Revision, split
+from stream_app.wire.encode import to_records
+from tests.broker import LocalKafka
+from tests.service.harness import Service, Site, wait_for
+
+VENDORS = ["acme", "bolt", "crux", "dune", "echo"]
+RECORD_ROWS = 500
+TRICKLE_SECONDS = 0.1
+FAR_AHEAD = 10**12  # An offset that the log never reaches.
+BROKER = {"log.cleaner.backoff.ms": 1_000}
+# With no lag at all, compaction races with every restore.
+EAGER_COMPACTION = {"min.compaction.lag.ms": 0, "segment.ms": 3_000, "min.cleanable.dirty.ratio": 0.01}
+
+
+class Feeder:
+    """Sends without a pause, so every fault lands mid-stream. Each vendor writes to every partition."""
+
+    def __init__(self, site: Site) -> None:
+        self.rows = 0
+        self.partitions = site.partitions(site.topics.samples)
+        self.own_topic = site.topics.for_vendor(VENDORS[-1])
+        self._site = site
+        self._random = np.random.default_rng(1)
+        self._lock = threading.Lock()
+        self._stopped = threading.Event()
+        self._thread = threading.Thread(target=self._trickle, daemon=True)
+        site.create(self.own_topic)
+
+    def __enter__(self) -> "Feeder":
+        self._thread.start()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._stopped.set()
+        self._thread.join()
+
+    def burst(self, total: int, producer=None, counted: bool = True) -> None:
+        for _ in range(-(-total // RECORD_ROWS)):
+            self._send(RECORD_ROWS, producer or self._site.producer, counted)
+
+    def _trickle(self) -> None:
+        for number in count():
+            if self._stopped.wait(TRICKLE_SECONDS):
+                return
+            self._send(0 if number % 20 == 0 else 1, self._site.producer)
+
+    def _send(self, length: int, producer, counted: bool = True) -> None:
+        """Many rows go as Arrow, one as JSON, and none as JSON that is cut off."""
+        with self._lock:
+            index = self._random.integers(len(VENDORS))
+            table = rows(self._random, length, index)
+            if length > 1:
+                ((value, headers),) = to_records(table)
+            else:
+                value, headers = json.dumps(table.to_pylist()[0]).encode() if length else b'{"x0": 1', []
+            place = (self._site.topics.samples, int(self._random.choice(self.partitions)))
+            topic, partition = (self.own_topic, 0) if VENDORS[index] == VENDORS[-1] else place
+            producer.produce(topic, value, VENDORS[index], partition=partition, headers=headers)
+            self.rows += length * counted
+
+
+class Faults:
+    """Two workers and two aggregators. Each fault leaves as many running."""
+
+    def __init__(self, kafka: LocalKafka, site: Site, feeder: Feeder) -> None:
+        self._kafka, self._site, self._feeder = kafka, site, feeder
+        self._workers = [self._start("worker") for _ in range(2)]
+        self._aggregators = [self._start("aggregator") for _ in range(2)]
+        self._restarts = count()
+
+    def kill_worker(self) -> None:
+        self._workers.pop(0).stop(signal.SIGKILL)
+        self._workers.append(self._start("worker"))
+
+    def kill_aggregator(self) -> None:
+        leader = self._leader()
+        leader.stop(signal.SIGKILL)
+        self._aggregators[self._aggregators.index(leader)] = self._start("aggregator")
+
+    def freeze_worker(self) -> None:
+        self._freeze(next(one for one in self._workers if one.metric("feedworth_consumer_lag_records")))
+
+    def freeze_aggregator(self) -> None:
+        self._freeze(self._leader())
+
+    def join_and_leave(self) -> None:
+        newcomer = self._start("worker")
+        wait_for(lambda: newcomer.total("feedworth_records_total"), "the newcomer to fold")
+        assert self._workers.pop(0).stop() == 0
+        self._workers.append(newcomer)
+
+    def restart_broker(self) -> None:
+        self._kafka.restart(kill=next(self._restarts) % 2 == 0)
+
+    def tear_checkpoint(self) -> None:
+        """Leave writes far ahead of the log, one cut short and one damaged, and force a restore."""
+        topics = self._site.topics
+        for number in self._feeder.partitions:
+            slot = f"{topics.samples}/{number}"
+            torn = list(split(Checkpoint(slot, Revision(FAR_AHEAD, 0), bytes(CHUNK_BYTES + 1))))[:-1]
+            ((key, _),) = split(Checkpoint(slot, Revision(FAR_AHEAD + 1, 0), b"right"))
+            partition = store.checkpoint_partition(slot, self._site.partitions(topics.checkpoints))
+            for record in (*torn, (key, b"wrong")):
+                self._site.producer.produce(topics.checkpoints, record[1], record[0], partition=partition)
+        self._site.flush()
+        self.kill_worker()
+
+    def compact(self) -> None:
+        """Wait until the oldest record has been compacted away, and make every partition restore."""
+
+        def oldest() -> tuple[int, int] | None:
+            """Only the shared topic's checkpoints are sure to be superseded, and torn ones never are."""
+            topics = self._site.topics
+            for record in self._site.read(topics.checkpoints):
+                slot, revision = record.key().decode().split()[:2]
+                if record.value() and slot.startswith(f"{topics.samples}/") and float(revision) < FAR_AHEAD:
+                    return record.partition(), record.offset()
+            return None
+
+        before = wait_for(oldest, "a checkpoint")
+        wait_for(lambda: oldest() != before, "compaction", every=1)
+        for worker in self._workers:
+            worker.stop(signal.SIGKILL)
+        self._workers = [self._start("worker") for _ in self._workers]
+
+    def abort_transaction(self) -> None:
+        producer = self._site.new_producer(**{"transactional.id": self._site.topics.name})
+        producer.init_transactions()
+        for commit in (True, False):
+            producer.begin_transaction()
+            self._feeder.burst(10 * RECORD_ROWS, producer, counted=commit)
+            producer.flush()
+            producer.commit_transaction() if commit else producer.abort_transaction()
+
+    def add_partition(self) -> None:
+        topic, partitions = self._site.topics.samples, len(self._feeder.partitions) + 1
+        self._site.admin.create_partitions([NewPartitions(topic, partitions)])[topic].result()
+        wait_for(
+            lambda: len(self._site.producer.list_topics(topic).topics[topic].partitions) == partitions, topic
+        )
+        self._feeder.partitions = list(range(partitions))
+
+    def _freeze(self, service: Service) -> None:
+        service.process.send_signal(signal.SIGSTOP)
+        self.catch_up()
+        service.process.send_signal(signal.SIGCONT)
+
+    def catch_up(self) -> None:
+        """Wait until rows that are sent from now on, to every partition, have been published."""
+        self._feeder.burst(RECORD_ROWS)
+        self._site.flush()
+        ends = self._site.ends(self._site.topics.samples, self._feeder.own_topic)
+        self._site.valuation(
+            lambda found: all(found.offsets.get(slot, 0) >= end for slot, end in ends.items())
+        )
+
+    def settle(self) -> None:
+        for service in (*self._workers, *self._aggregators):
+            service.ready()
+
+    def stop(self) -> None:
+        for service in (*self._workers, *self._aggregators):
+            assert service.stop() == 0, service.log
+
+    def _start(self, role: str) -> Service:
+        return self._site.serve("--role", role, "--checkpoint-seconds", "3")
+
+    def _leader(self) -> Service:
+        def active() -> list[Service]:
+            return [one for one in self._aggregators if one.total("feedworth_aggregator_active")]
+
+        return wait_for(lambda: len(found := active()) == 1 and found[0], "one aggregator to lead")
+
+
+KINDS = [
+    "kill_worker",
+    "kill_aggregator",
+    "freeze_worker",
+    "freeze_aggregator",
+    "join_and_leave",
+    "restart_broker",
+    "tear_checkpoint",
+    "compact",
+    "abort_transaction",
+    "add_partition",
+]
+
+
+@dataclass
+class Outcome:
+    rows: int
+    recoveries: dict[str, list[float]]
+    """Seconds from the start of each fault until all that was sent by its end had been published."""
+    faults: dict[str, list[str]]
+    value_error: float
+    planted: dict[str, list[str]]
+    """What the checker finds once acme has lost a row, bolt has one twice, and crux has had one swapped."""
+
+
+def study(faults: int, total_rows: int, **options: object) -> Outcome:
+    order = np.concatenate([np.random.default_rng(seed).permutation(KINDS) for seed in range(faults)])
+    recoveries = defaultdict(list)
+    with LocalKafka(BROKER) as kafka, new_site(kafka, partitions=3, **options) as site:
+        _compact_eagerly(site)
+        site.send(None, rows(np.random.default_rng(2), 2_000))
+        with Feeder(site) as feeder:
+            cluster = Faults(kafka, site, feeder)
+            for kind in order[:faults].tolist():
+                cluster.settle()
+                feeder.burst(total_rows // faults // 2)
+                start = time.monotonic()
+                getattr(cluster, kind)()
+                feeder.burst(total_rows // faults // 2)
+                cluster.catch_up()
+                recoveries[kind].append(time.monotonic() - start)
+            cluster.settle()
+        cluster.abort_transaction()  # The log now ends in records that never count.
+        site.flush()
+        topics = [site.topics.samples, site.topics.trusted, feeder.own_topic]
+        ends = site.ends(*topics)
+        final = site.valuation(lambda found: found.offsets == ends)
+        cluster.stop()
+        audit = Audit(site, topics)
+        assert sum(sketch.count for sketch in audit.sketches.values()) == feeder.rows + 2_000
+        found, value_error = audit.faults(final), audit.value_error
+        return Outcome(feeder.rows, recoveries, found, value_error, _plant(site, audit))
+
+
+def _compact_eagerly(site: Site) -> None:
+    entries = [
+        ConfigEntry(name, str(value), incremental_operation=AlterConfigOpType.SET)
+        for name, value in EAGER_COMPACTION.items()
+    ]
+    topic = ConfigResource("topic", site.topics.checkpoints, incremental_configs=entries)
+    site.admin.incremental_alter_configs([topic])[topic].result()
+
+
+def _plant(site: Site, audit: Audit) -> dict[str, list[str]]:
+    """Send three rows, and forge a checkpoint past them that a faulty worker might have written."""
+    connection, slot = Connection(site.broker), f"{site.topics.samples}/0"
+    ledgers = asyncio.run(store.stored_ledgers(site.market, audit.features, connection))
+    (ledger,) = (one for one in ledgers if one.slot == slot)
+    row, other = (rows(np.random.default_rng(seed), 1) for seed in (3, 4))
+    for vendor, folded in {"acme": [], "bolt": [row, row], "crux": [other]}.items():
+        site.send(vendor, row, partition=0)
+        audit.sketches[vendor].update(row)
+        for table in folded:
+            ledger.sketch(vendor).update(table)
+    ledger.offset += 3
+
+    async def write() -> None:
+        async with connection.producer() as producer:
+            await store.Writer(producer, site.topics).write(ledger.to_checkpoint())
+
+    asyncio.run(write())
+    site.serve("--role", "aggregator")
+    return audit.faults(site.valuation(lambda found: found.offsets[slot] == ledger.offset))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--faults", type=int, default=50)
+    parser.add_argument("--rows", type=int, default=5_000_000)
+    arguments = parser.parse_args()
+    outcome = study(arguments.faults, arguments.rows)
+    show(
+        ["Fault", "Times", "Median s until caught up", "Longest"],
+        (
+            [kind, len(taken), f"{np.median(taken):.0f}", f"{max(taken):.0f}"]
+            for kind, taken in outcome.recoveries.items()
+        ),
+    )
+    print(f"\n{outcome.rows:,} rows. Differences from the offline fold: {outcome.faults or 'none'}")
+    print(f"Largest error of a value: {outcome.value_error:.1e}")
+    print(f"With a planted loss (acme), duplicate (bolt) and swap (crux): {outcome.planted}")
+    raise SystemExit(bool(outcome.faults) or outcome.planted.keys() != {"acme", "bolt", "crux"})
+
+
+if __name__ == "__main__":
+    main()

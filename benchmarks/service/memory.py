@@ -1,0 +1,104 @@
+"""The resident memory of one `serve --role all` process as rows, a backlog and vendors grow. Linux only.
+
+python -m benchmarks.service.memory [rows] [vendors]
+"""
+
+import asyncio
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.service.load import new_site, rows
+from benchmarks.timing import show
+from stream_app.kafka.connection import Connection
+from stream_app.service.store import stored_checkpoints
+from tests.broker import LocalKafka
+from tests.service.harness import Service, Site, wait_for
+
+STEP_ROWS = 10_000
+MANY_VENDORS = 1_000
+# Short panes fill every pane that a sketch keeps with few rows. Their length does not change their size.
+SHORT_PANE_ROWS, FULL_SKETCH_ROWS = 50, 4_000
+LONG_SECONDS = 3_600
+
+
+def megabytes(service: Service) -> list[str]:
+    """Return the resident memory now, and at its peak so far."""
+    status = Path(f"/proc/{service.process.pid}/status").read_text()
+    return [
+        f"{int(re.search(rf'{name}:[^0-9]+([0-9]+)', status)[1]) * 1024 / 1e6:,.0f}"
+        for name in ("VmRSS", "VmHWM")
+    ]
+
+
+def await_rows(service: Service, total: int) -> None:
+    wait_for(
+        lambda: service.total("feedworth_vendor_rows_total") == total, f"{total} rows", LONG_SECONDS, every=2
+    )
+
+
+def growing_rows(site: Site) -> Iterator[list[str]]:
+    random = np.random.default_rng(0)
+    service = site.serve("--checkpoint-seconds", "5").ready()
+    yield ["Started, no rows", *megabytes(service)]
+    for millions in range(1, 11):
+        for step in range(1_000_000 // STEP_ROWS):
+            site.send(f"v{step % 10}", rows(random, STEP_ROWS, step))
+        await_rows(service, millions * 1_000_000)
+        if millions in (1, 2, 5, 10):
+            yield [f"10 vendors, {millions} million rows", *megabytes(service)]
+    assert service.stop() == 0 and site.run("state", "reset", "--yes").exit_code == 0
+    service = site.serve("--checkpoint-seconds", "5")
+    await_rows(service, 10_000_000)
+    yield ["The same 10 million as a backlog", *megabytes(service)]
+
+
+def many_vendors(site: Site) -> Iterator[list[str]]:
+    random = np.random.default_rng(0)
+    service = site.serve("--checkpoint-seconds", "3600", "--session-seconds", "30").ready()
+    for vendor in range(MANY_VENDORS):
+        site.send(f"v{vendor}", rows(random, FULL_SKETCH_ROWS, vendor))
+    await_rows(service, MANY_VENDORS * FULL_SKETCH_ROWS)
+    yield [f"{MANY_VENDORS:,} vendors with full sketches", *megabytes(service)]
+    assert service.stop() == 0
+    service = site.serve("--session-seconds", "30")
+    await_rows(service, MANY_VENDORS * FULL_SKETCH_ROWS)
+    yield ["Restored from their checkpoints", *megabytes(service)]
+    for vendor in range(MANY_VENDORS):
+        site.send(f"v{vendor}", rows(random, SHORT_PANE_ROWS, vendor))
+    await_rows(service, MANY_VENDORS * (FULL_SKETCH_ROWS + SHORT_PANE_ROWS))
+    sent = service.total("feedworth_checkpoint_timestamp_seconds")
+    wait_for(
+        lambda: service.total("feedworth_checkpoint_timestamp_seconds") > sent,
+        "checkpoints",
+        LONG_SECONDS,
+        every=2,
+    )
+    yield ["After more rows, valuations and checkpoints", *megabytes(service)]
+    seconds = service.total("feedworth_valuation_seconds_sum") / service.total(
+        "feedworth_valuation_seconds_count"
+    )
+    assert service.stop() == 0
+    stored = sum(
+        len(checkpoint.payload)
+        for checkpoint in asyncio.run(stored_checkpoints(Connection(site.broker), site.topics))
+    )
+    print(f"\nCheckpoints take {stored / MANY_VENDORS:,.0f} bytes a vendor, and a valuation {seconds:.1f} s.")
+
+
+def main() -> None:
+    parts = sys.argv[1:] or ["rows", "vendors"]
+    with LocalKafka() as kafka:
+        if "rows" in parts:
+            with new_site(kafka) as site:
+                show(["State", "Resident MB", "Peak MB"], growing_rows(site))
+        if "vendors" in parts:
+            with new_site(kafka, pane_rows=SHORT_PANE_ROWS) as site:
+                show(["State", "Resident MB", "Peak MB"], many_vendors(site))
+
+
+if __name__ == "__main__":
+    main()

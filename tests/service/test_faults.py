@@ -1,0 +1,14 @@
+import pytest
+
+from benchmarks.service.faults import KINDS, study
+
+
+@pytest.mark.kafka
+@pytest.mark.slow
+def test_every_row_counts_once_through_each_kind_of_fault():
+    outcome = study(len(KINDS), 100_000, frequencies=256)
+    assert outcome.recoveries.keys() == set(KINDS)
+    assert outcome.faults == {}
+    assert outcome.planted.keys() == {"acme", "bolt", "crux"}
+    assert "rows -1" in outcome.planted["acme"] and "rows +1" in outcome.planted["bolt"]
+    assert any(fault.startswith("sum off") for fault in outcome.planted["crux"])
