@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from valuation.alerts import Watch
+    from valuation.delivery import verify
     from valuation.errors import CorruptState, IncompatibleSketch, InputError
     from valuation.kernel.features import FeatureMap
     from valuation.messages import Alert, Valuation
@@ -28,6 +29,7 @@ _HOMES = {
     "Watch": "alerts",
     "appraise": "ranking.appraise",
     "rank": "ranking.tables",
+    "verify": "delivery",
 }
 
 __all__ = [
@@ -42,6 +44,7 @@ __all__ = [
     "Watch",
     "appraise",
     "rank",
+    "verify",
 ]
 
 

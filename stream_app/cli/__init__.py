@@ -1,13 +1,12 @@
 """The `feedworth` command. Its modules import torch and Arrow inside their commands, so help is quick."""
 
-from importlib import import_module
 from importlib.metadata import version
-from importlib.util import find_spec
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
 
+from stream_app.cli import kafka, offline, schema, service, verify
 from stream_app.cli.output import say
 from valuation.errors import InputError
 
@@ -58,9 +57,8 @@ def _feedworth(
     """
 
 
-for _name in ("offline", "schema", "service", "kafka", "verify"):
-    if find_spec(f"stream_app.cli.{_name}"):
-        import_module(f"stream_app.cli.{_name}").register(app)
+for _module in (offline, schema, service, kafka, verify):
+    _module.register(app)
 
 
 def main() -> None:

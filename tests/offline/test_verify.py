@@ -6,7 +6,16 @@ def verify(cli, market, homes):
     def run(delivery, *options, status):
         homes(3_000).to_csv("preview.csv", index=False)
         delivery.to_csv("delivery.csv", index=False)
-        command = ["verify", "delivery.csv", "--vendor", "acme", "--market", market, "--preview", "preview.csv"]
+        command = [
+            "verify",
+            "delivery.csv",
+            "--vendor",
+            "acme",
+            "--market",
+            market,
+            "--preview",
+            "preview.csv",
+        ]
         return cli.json(*command, *options, status=status)
 
     return run
