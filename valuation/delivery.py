@@ -55,7 +55,7 @@ def verify(
     if verdict == "undecided":
         summary = _obstacle(delivered, preview, policy)
     elif verdict == "differs":
-        summary = f"The delivery differs from the preview by {distance:.3f}, and by at least {low:.3f}. {entry.explanation}"
+        summary = f"The delivery differs from the preview, by {distance:.3f}. {entry.explanation}"
     else:
         summary = f"The delivery is consistent with the preview: they are at most {high:.3f} apart."
     return Verification(
@@ -77,9 +77,9 @@ def verify(
 
 def _obstacle(delivered: Sketch, preview: Sketch, policy: Policy) -> str:
     if not policy.independent and (delivered.neighbours.alike or preview.neighbours.alike):
-        return "Nothing is decided, as neighbouring rows are alike. If they are merely sorted, pass --independent."
+        return "Undecided, as neighbouring rows are alike. If they are merely sorted, pass --independent."
     panes = f" in {MIN_FOLDS_TO_DECIDE} panes of time" if preview.features.schema.time else ""
-    return f"Nothing is decided: the delivery and the preview each need {MIN_ROWS_TO_DECIDE} new rows{panes}."
+    return f"Undecided: the delivery and the preview each need {MIN_ROWS_TO_DECIDE} new rows{panes}."
 
 
 def _caveats(entry: VendorValue) -> str:

@@ -57,7 +57,7 @@ def novelty(samples: Mapping[Name, Sample]) -> dict[Name, Novelty]:
         if distinct >= ORDINARY * sample.rows:
             continue
         if peers := [samples[peer] for peer in largest if peer != name]:
-            # The more the peers repeat, the more a mere difference of mix changes the count: hence the square.
+            # Squared, for the more the peers repeat, the more a mere difference of mix changes the count.
             ratio = distinct / sample.rows / _usually_new(peers, sample.rows) ** 2
             fresh = min(distinct / _usually_new(peers, round(distinct)), fresh)
         if len(sample.hashes) >= FEWEST_HASHES:  # A whole feed that is sent again needs no peer to show.

@@ -70,9 +70,7 @@ class Stations:
 
     def _judge(self, moves: Moves, week: int, **replaced: Pane) -> Iterator:
         panes = {name: weeks[week] for name, weeks in self.honest.items()} | replaced
-        return moves.judge(
-            Round(week, panes, dict.fromkeys(panes, week)), lambda _: False, ~self.features.measures.mix
-        )
+        return moves.judge(Round(week, panes), lambda _: False, ~self.features.measures.mix)
 
     @cached_property
     def history(self) -> tuple[list[Moves], list[tuple[int, str | None]]]:

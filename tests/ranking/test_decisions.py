@@ -1,4 +1,5 @@
 import math
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -145,9 +146,7 @@ def test_a_large_market_lists_neighbours_and_still_picks():
         vendors, trusted=normal(0), pick=3, features=FeatureMap.calibrate(normal(0), frequencies=128)
     )
     names = [entry.vendor for entry in result.vendors]
-    assert [(pair.better, pair.worse) for pair in result.comparisons] == list(
-        zip(names, names[1:], strict=False)
-    )
+    assert [(pair.better, pair.worse) for pair in result.comparisons] == list(pairwise(names))
     assert (len(result.pick.blend), result.pick.settled) == (3, False)
     assert sum(result.pick.blend.values()) == pytest.approx(1)
 

@@ -31,7 +31,7 @@ class Finding(NamedTuple):
     evidence: dict[str, Any]
     severity: Literal["info", "warning", "critical"] = "warning"
     onset: int | None = None
-    """The pane at which it began. Without one, an alert is numbered among those of its kind and vendors."""
+    """The span of time in which it began. Without one, alerts of a kind and vendor are numbered."""
 
 
 class Entry(BaseModel):

@@ -38,8 +38,8 @@ def repeating(samples: list[View], firing: Firing) -> Iterator[Finding]:
             if vendor != TRUSTED and ratio < limit and rows >= MIN_ROWS_TO_DECIDE:
                 yield Finding(
                     (vendor,),
-                    f"About {1 - fresh / rows:.0%} of {vendor}'s last {rows:,} rows repeat its earlier ones, beyond "
-                    "what is natural for this data. Margins count only its new rows.",
+                    f"About {1 - fresh / rows:.0%} of {vendor}'s last {rows:,} rows repeat its earlier "
+                    "ones, beyond what is natural for this data. Margins count only its new rows.",
                     {"repeated_share": 1 - fresh / rows, "rows": rows, "fresh_rows": fresh},
                 )
 

@@ -29,7 +29,12 @@ def columns(move: Move, measures: Measures) -> list[ColumnDifference]:
 
 
 def misreport(
-    vendor: str, move: Move, pane: int, against: Against, streams: Mapping[str, Sketch], reference: Reference
+    vendor: str,
+    move: Move,
+    pane: int | None,
+    against: Against,
+    streams: Mapping[str, Sketch],
+    reference: Reference,
 ) -> Finding:
     """Say how a vendor moved, what that could gain it, and what it does to its value."""
     rows = {name: sketch.count for name, sketch in streams.items() if name != TRUSTED and sketch.count}
@@ -49,7 +54,7 @@ def misreport(
         f"{explain.sentence(named)}{verdict[effect]}",
         {
             "kappa": move.kappa,
-            "gain_bound": incentives.gain_within(move.kappa, share),
+            "gain_bound": incentives.gain_within(move.kappa, share) if share < 1 else None,
             "value_change": None if change is None else change * (1 - share),
             "effect": effect,
             "against": against,
@@ -70,7 +75,7 @@ def _value_change(vendor: str, move: Move, streams: Mapping[str, Sketch], others
     return float(np.linalg.norm(gap) - np.linalg.norm(gap + move.mean * move.kappa / max(move.size, 1e-15)))
 
 
-def market_shift(move: Move, pane: int, measures: Measures) -> Finding:
+def market_shift(move: Move, pane: int | None, measures: Measures) -> Finding:
     """Say how the whole market moved."""
     named = columns(move, measures)
     return Finding(

@@ -60,8 +60,8 @@ def ic_at_risk(valuation: Valuation, firing: Firing) -> Iterator[Finding]:
             safe = valuation.reference == "trusted"
             yield Finding(
                 (vendor,),
-                f"Against the pooled rows, a lie could gain {vendor} up to {entry.gamma:.2g}, which covers the "
-                f"{gap:.2g} between it and {rival}. This is not a sign that it lies"
+                f"Against the pooled rows, a lie could gain {vendor} up to {entry.gamma:.2g}, which covers "
+                f"the {gap:.2g} between it and {rival}. This is not a sign that it lies"
                 + (", and your ranking uses the trusted sample instead." if safe else "."),
                 {"gamma": entry.gamma, "gap": gap, "rival": rival, "break_even_xi": entry.break_even_xi},
                 "info" if safe else "warning",
@@ -70,21 +70,24 @@ def ic_at_risk(valuation: Valuation, firing: Firing) -> Iterator[Finding]:
 
 def references_disagree(valuation: Valuation, firing: Firing) -> Iterator[Finding]:
     """Find references that have decided on different winners. It holds until all have the same leader."""
-    leaders = {
-        max(valuation.vendors, key=lambda entry: entry.estimates.get(reference, -9) or 0).vendor
-        for reference in {name for entry in valuation.vendors for name in entry.estimates}
-    }
-    winners = sorted(set(valuation.winners.values()))
-    if len(winners) > 1 or (firing and len(leaders) > 1):
+    leaders = {name: leader for name in _WORDS if (leader := _leader(valuation, name))} | valuation.winners
+    if len(set(leaders.values() if firing else valuation.winners.values())) > 1:
         verdicts = "; ".join(
-            f"{winner} against {listed([_WORDS[name] for name, won in valuation.winners.items() if won == winner])}"
-            for winner in winners
+            f"{leader} against {listed([_WORDS[name] for name in leaders if leaders[name] == leader])}"
+            for leader in dict.fromkeys(leaders.values())
         )
         safe = valuation.reference == "trusted"
         advice = "Your ranking uses the trusted sample." if safe else "A trusted sample would settle it."
         yield Finding(
             (),
-            f"The winner depends on the reference: {verdicts}. {advice}",
+            f"The leader depends on the reference: {verdicts}. {advice}",
             {"winners": dict(valuation.winners)},
             "info" if safe else "warning",
         )
+
+
+def _leader(valuation: Valuation, reference: Reference) -> str | None:
+    estimates = {
+        e.vendor: found for e in valuation.vendors if (found := e.estimates.get(reference)) is not None
+    }
+    return max(estimates, key=estimates.__getitem__, default=None)

@@ -66,7 +66,7 @@ class Moves:
     def judge(
         self, closed: Round, idle: Callable[[str], bool], numeric: NDArray[np.bool_]
     ) -> Iterator[Event]:
-        """Take in a round, and yield what it changes. `numeric` marks the measures that are not categories."""
+        """Take in a round, and yield what it changes. `numeric` is false for measures of categories."""
         if self.skip:
             self.skip -= 1
             return

@@ -12,6 +12,7 @@ from valuation.sketch.sketch import Sketch
 
 TRUSTED = ""  # No vendor has this name.
 MIN_PANE_ROWS = 5
+MOST_ROUNDS = 8  # In one look at an established market. Fast feeds pool their panes, and cost no more.
 PATIENCE_PANES = 4  # A span of time closes without the laggards once most streams are this far past it.
 IDLE_SECONDS, IDLE_GAPS = 10.0, 3  # No one waits for a stream that has paused for longer than both.
 SILENT_SECONDS, SILENT_GAPS = 120.0, 5
@@ -21,10 +22,9 @@ SILENT_ROUNDS = 6
 class Round(NamedTuple):
     """Panes of different streams that cover the same stretch."""
 
-    number: int
+    number: int | None
+    """Of the span of time. Panes of rows line up as they arrive, so no number would survive a replay."""
     panes: dict[str, Pane]
-    numbers: dict[str, int]
-    """The number of each stream's last pane here. It depends on that stream's log alone."""
 
 
 class Pulse(BaseModel):
@@ -108,7 +108,7 @@ class Rounds(BaseModel):
                     pulse.absent_rounds += 1
             self.cursor = number + 1
             if panes := {name: pane for name, pane in found.items() if pane and pane.rows >= MIN_PANE_ROWS}:
-                yield Round(number, panes, dict.fromkeys(panes, number))
+                yield Round(number, panes)
 
     def _runs(self, streams: Mapping[str, Sketch], awaited: list[str], schema: Schema) -> Iterator[Round]:
         """Most vendors give a round one pane. A faster one gives several, and a slower one misses rounds."""
@@ -121,17 +121,17 @@ class Rounds(BaseModel):
             for name, sketch in streams.items()
         }
         count = sorted(len(waiting[name]) for name in awaited)[(len(awaited) - 1) // 2]
+        rounds = count if (self.cursor or 0) < MAX_PANES else min(count, MOST_ROUNDS)
         shares = {}
         for name, keys in waiting.items():
             # One pane ahead is the same pace, seen a moment later. That pane waits for the next round.
             taken = count if len(keys) == count + 1 else len(keys)
-            shares[name] = np.array_split(np.arange(taken), max(count, 1))
-        for turn in range(count):
-            panes, numbers = {}, {}
+            shares[name] = np.array_split(np.arange(taken), max(rounds, 1))
+        for turn in range(rounds):
+            panes = {}
             for name, sketch in streams.items():
                 if keys := [waiting[name][at] for at in shares[name][turn]]:
                     panes[name] = together(sketch.panes.held[origin, number] for number, origin in keys)
                     self.pulses[name].cursors |= {origin: number + 1 for number, origin in keys}
-                    numbers[name] = sum(self.pulses[name].cursors.values()) - 1
             self.cursor = (self.cursor or 0) + 1
-            yield Round(self.cursor - 1, panes, numbers)
+            yield Round(None, panes)

@@ -14,7 +14,7 @@ BASELINE_PANES = 52  # With weekly panes, a year of seasons.
 RECENT_PANES = 6
 STEADY_SCATTER = 1.6  # A feed is steady if its panes scatter by less than this many times sampling noise.
 STEADY_BASELINE, STEADY_RECENT = 8, 4
-STEADY_LEVEL = 1e-7  # Nominal: the test is repeated at every pane, and its tail is only approximate.
+STEADY_LEVEL = 1e-8  # Nominal: the test is repeated at every pane, and its tail is only approximate.
 BANDS = 5  # Frequencies are in order of bandwidth. A lie often shows at one, and the rest only add noise.
 MOST_DIMENSIONS = 200  # A few panes cannot show more.
 DRIFTING_BASELINE = 26
@@ -75,7 +75,7 @@ class Baseline:
     def __init__(self, readings: tuple[Reading, ...] = (), calm: bool = True):
         self.readings = readings
         self.calm = calm
-        """The market was steady. In one that drifts, vendors drift apart too, though it takes long to show."""
+        """The market was steady. In one that drifts, vendors drift apart too, if only slowly."""
 
     def __len__(self) -> int:
         return len(self.readings)
@@ -98,8 +98,8 @@ class Baseline:
         scatter = np.maximum(np.trace(grams, axis1=1, axis2=2) / spare, 1e-4)
         # Srivastava's unbiased estimate of the sum of the covariance's squared eigenvalues.
         square = (np.square(grams).sum((1, 2)) - spare * scatter**2) / max((spare - 1) * (spare + 2), 1)
-        # It is halved, since the largest eigenvalues make the tail heavier than the dimension suggests.
-        dimension = np.clip(scatter**2 / np.maximum(square, 1e-24), 1, MOST_DIMENSIONS) / 2
+        # It is shrunk, since the largest eigenvalues make the tail heavier than the dimension suggests.
+        dimension = np.clip(scatter**2 / np.maximum(square, 1e-24), 1, MOST_DIMENSIONS) ** 0.9
         critical = special.fdtri(dimension, dimension * spare, 1 - STEADY_LEVEL)
         return _Fit(mean, float(1 / weights.sum()), drift, scatter, critical)
 

@@ -75,7 +75,7 @@ class Watch:
             elif vendor is None:
                 self._book.resolve("market_shift", ())
             elif move:
-                pane, against = closed.numbers[vendor], self._moves.against
+                pane, against = closed.number, self._moves.against
                 finding = evidence.misreport(vendor, move, pane, against, streams, valuation.reference)
                 self._book.fire("misreport", finding)
             else:
