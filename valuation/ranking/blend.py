@@ -22,7 +22,7 @@ def _closest(gaps: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
 
 def blend(streams: Streams, size: int) -> tuple[dict[int, float], float]:
     """Return the shares of at most `size` vendors, largest first, and the bias-free value of their mix."""
-    gaps = np.linalg.qr(array(streams.points[:-1] - streams.points[-1]).T, mode="r")
+    gaps = np.asarray(np.linalg.qr(array(streams.points[:-1] - streams.points[-1]).T, mode="r"))
     vendors = range(streams.vendors)
     unlimited = _closest(gaps)[1]
     if np.count_nonzero(unlimited) <= size:

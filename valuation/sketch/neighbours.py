@@ -92,7 +92,7 @@ def _add(
     rows: Array,
     first_row: int,
     dimensions: Array,
-    limit: float,
+    limit: np.float32,
     last: Array,
     sums: Array,
     closed: Array,

@@ -18,7 +18,7 @@ class Grouped(NamedTuple):
 
     keys: NDArray[np.int64]
     """Each group's number, ascending."""
-    index: NDArray[np.int32]
+    index: NDArray[np.int32]  # type: ignore[assignment]  # It hides tuple.index.
     """Each row's position in `keys`."""
     counts: NDArray[np.int64]
     sums: torch.Tensor
