@@ -77,10 +77,15 @@ def to_records(valuation: Valuation) -> list[dict[str, Any]]:
             *(getattr(below.get(entry.vendor), name, None) for name in NEXT_FIELDS),
             *(entry.values.get(reference) for reference in get_args(Reference)),
             sum(rejection.count for rejection in entry.rejections),
-            " ".join(alert.kind for alert in valuation.firing if alert.vendor == entry.vendor),
+            " ".join(alert.kind for alert in valuation.firing if _concerns(alert, entry.vendor)),
         ]
 
     return [dict(zip(field_names(), values(entry), strict=True)) for entry in valuation.vendors]
+
+
+def _concerns(alert: Alert, vendor: str) -> bool:
+    """When it is not clear who copied whom, an alert has no vendor and its evidence names both."""
+    return vendor == alert.vendor or vendor in alert.evidence.get("vendors", ())
 
 
 def to_frame(valuation: Valuation) -> Any:

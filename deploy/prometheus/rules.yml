@@ -30,7 +30,7 @@ groups:
         expr: max by (job, vendor, severity) (feedworth_alert_firing{kind="copying"})
         keep_firing_for: 2m
         annotations:
-          summary: "{{ $labels.vendor }} is sending another vendor's rows."
+          summary: '{{ or $labels.vendor "One of two vendors" }} is sending rows that are not its own.'
           description: The overlap is far beyond what the data's natural repeats explain.
           runbook: docs/runbook.md#feedworthcopying
 

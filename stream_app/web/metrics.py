@@ -123,7 +123,7 @@ def _alerts(valuation: Valuation) -> Iterator[Metric]:
     firing = {(alert.kind, alert.vendor or "", alert.severity) for alert in valuation.firing}
     yield _family(
         "alert_firing",
-        "1 while an alert fires. The vendor is empty for an alert about the whole market.",
+        "1 while an alert fires. The vendor is empty when no single vendor is meant.",
         ("kind", "vendor", "severity"),
         ((*labels, 1) for labels in sorted(firing)),
     )

@@ -13,6 +13,7 @@ from valuation.messages import AlertKind
 AT = "20m"
 STEADY, BUSY = "1x20", "0+6000x20"
 NOW = "0+60x20"  # A timestamp that keeps up with the clock.
+TEMPLATE = re.compile(r'\{\{ (?:or )?\$labels\.(\w+)(?: "(.*?)")? }}')
 BOLT = {"vendor": "bolt"}
 
 
@@ -68,6 +69,7 @@ MARKET_CASES = {
 }
 CASES = [
     *MARKET_CASES.values(),
+    market_case("FeedworthCopying", "copying"),
     # A restart neither resolves a market alert nor notifies twice.
     MARKET_CASES["copying"]._replace(firing=dict.fromkeys(MARKET_CASES["copying"].firing, "1x18 stale")),
     Case(
@@ -104,7 +106,7 @@ def expected_alert(case):
     return {
         "exp_labels": labels,
         "exp_annotations": {
-            name: re.sub(r"\{\{ \$labels\.(\w+) }}", lambda match: labels[match[1]], text)
+            name: TEMPLATE.sub(lambda match: labels.get(match[1]) or match[2], text)
             for name, text in rule["annotations"].items()
         },
     }

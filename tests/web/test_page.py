@@ -71,12 +71,20 @@ def test_an_accusation_is_not_lost_among_alerts_that_only_inform(serve, visit):
     informing = [alert(vendor, "ic_at_risk", severity="info") for vendor in vendors]
     board.publish(market(vendors, firing=[*informing, alert(vendors[150]), alert(vendors[160])]))
     page = visit(serve(board).url)
-    expect(page.locator("a.banner")).to_have_text([re.compile("vendor-150 moved.*1 more: vendor-160$")])
+    expect(page.locator("a.banner")).to_have_text([re.compile("vendor-150 moved.*Also: vendor-160$")])
     expect(page.locator("#alerts ol > li")).to_contain_text(["vendor-150", "vendor-160", "and 192 more"])
     expect(page.locator("#leaderboard")).not_to_contain_text("Lying")
     expect(page.locator("#history .legend")).to_contain_text("vendor-150")
     page.locator("#alerts").get_by_role("button", name="Show all 202").click()
     expect(page.locator("#alerts ol > li")).to_have_count(202)
+
+
+def test_copying_with_no_clear_culprit_marks_both_vendors(serve, visit):
+    board = Board()
+    board.publish(market(firing=[alert(None, "copying", evidence={"vendors": ["bolt", "dune"]})]))
+    page = visit(serve(board).url)
+    expect(page.locator(ROWS).filter(has_text="Copying").locator("button")).to_have_text(["bolt", "dune"])
+    assert board.latest[0].to_frame()["alerts"].tolist() == ["", "copying", "", "copying", ""]
 
 
 def test_the_map_keeps_each_vendors_distance_from_the_reference(serve, visit):

@@ -5,6 +5,8 @@ const NAMED_VENDORS = 8;
 const SEVERITIES = ["critical", "warning", "info"];
 
 const isUrgent = (alert) => alert.severity !== "info";
+// When it is not clear who copied whom, an alert has no vendor and its evidence names both.
+const vendorsOf = (alert) => (alert.vendor == null ? (alert.evidence.vendors ?? []) : [alert.vendor]);
 
 function alertTone({ state, severity }) {
   return state === "resolved" ? "good" : { info: "", warning: "warn", critical: "bad" }[severity];
@@ -22,7 +24,7 @@ function byKind(alerts) {
 }
 
 function concerned(alerts) {
-  const names = alerts.map((alert) => alert.vendor).filter((vendor) => vendor != null);
+  const names = [...new Set(alerts.flatMap(vendorsOf))];
   const rest = names.length - NAMED_VENDORS;
   return [names.slice(0, NAMED_VENDORS).map((name, index) => [index > 0 && ", ", h("bdi", name)]), rest > 0 && ` and ${count(rest)} more`];
 }
@@ -32,7 +34,7 @@ function banners({ firing }) {
   return byKind(byUrgency(firing.filter(isUrgent))).map(([first, ...others]) =>
     h("a.banner", { class: alertTone(first), href: "#alerts" },
       h("b", ALERT_TITLES[first.kind]),
-      h("span", first.summary, others.length > 0 && h("span.muted", ` ${count(others.length)} more: `, concerned(others)))));
+      h("span", first.summary, others.length > 0 && h("span.muted", " Also: ", concerned(others)))));
 }
 
 /** The alerts that have resolved, newest first, each with what it said when it fired. */
@@ -71,7 +73,7 @@ function alertItem(alerts) {
   const state = alert.state === "resolved" ? "Resolved" : isUrgent(alert) ? "Firing" : "For information";
   return h("li", { class: alertTone(alert) },
     h("p", h("span.badge", { class: alertTone(alert) }, state),
-      h("b", ALERT_TITLES[alert.kind], alert.vendor != null && [" · ", concerned(alerts)]),
+      h("b", ALERT_TITLES[alert.kind], vendorsOf(alert).length > 0 && [" · ", concerned(alerts)]),
       alerts.length === 1 && h("span.muted", times.filter(Boolean).join(", "))),
     h("p", alerts.length > 1 && h("span.muted", "For example: "), alert.summary),
     alerts.length === 1 && evidence(alert.evidence));

@@ -16,6 +16,7 @@ function vendorDetails(entry, view) {
         ["Unknown columns", Object.keys(entry.unknown_columns).join(", ") || null],
         ["Price", entry.price != null && count(entry.price)],
         ["Beaten on price by", entry.beaten_on_price_by],
+        ["Warming up", entry.watch?.state === "warming_up" && `${entry.watch.panes} of ${entry.watch.panes_needed} panes`],
         ["Watched against", entry.watch && AGAINST[entry.watch.against]],
         ["Rejected", !entry.rejections.length && "nothing"],
       ]),

@@ -17,7 +17,7 @@ function leaderboardCard(view) {
   const shown = matches.filter((entry, index) => ui.showAll || index < FOLDED_ROWS || entry.vendor === ui.selected);
   const optional = OPTIONAL_COLUMNS.filter(([field]) => shown.some((entry) => entry[field] != null));
   const lowest = Math.min(0, ...shown.map((entry) => entry.low ?? entry.estimate ?? 0));
-  const axis = { x: scale([lowest || -1, 0], [3, 97]), ticks: ticks([lowest, 0], view.narrow ? 3 : 6) };
+  const axis = { x: scale([lowest || -1, 0], [3, 97]), ticks: ticks([lowest, 0], view.narrow ? 2 : 6) };
   const bars = shown.some((entry) => entry.low != null) ? ` Bars are ${percent(valuation.confidence)} intervals that hold however often you look.` : "";
   const caption = `Nearer 0 is closer to the reference.${bars} Choose a vendor to see why it stands where it does.`;
   const head = h("tr",
@@ -53,7 +53,7 @@ function leaderboardRow(entry, view, axis, optional) {
       badges(entry, view.valuation),
       entry.differences.length > 0 && h("small.wide", entry.differences.slice(0, HINTED_COLUMNS)
         .map(({ column, direction }, index) => [index > 0 && ", ", h("bdi", shorten(column, LABEL_LENGTH)), ` ${DIRECTIONS[direction]}`])),
-      entry.watch?.state === "warming_up" && h("small", `Warming up, ${entry.watch.panes} of ${entry.watch.panes_needed} panes`)),
+      entry.watch?.state === "warming_up" && h("small.wide", `Warming up, ${entry.watch.panes} of ${entry.watch.panes_needed} panes`)),
     h("td.plot", intervalBar(entry, axis)),
     h("td.figure", h("b", figure(entry.estimate)),
       entry.low != null && h("small", `${figure(entry.low)} to ${figure(entry.high)}`)),
@@ -75,8 +75,8 @@ function badges({ vendor, status, rejections }, valuation) {
   const untrusted = valuation.reference !== "trusted";
   const rejected = rejections.reduce((sum, rejection) => sum + rejection.count, 0);
   return [
-    valuation.firing.filter((alert) => alert.vendor === vendor && isUrgent(alert))
-      .map((alert) => h("span.badge", { class: alertTone(alert) }, ALERT_TITLES[alert.kind])),
+    byKind(byUrgency(valuation.firing.filter((alert) => isUrgent(alert) && vendorsOf(alert).includes(vendor))))
+      .map(([alert]) => h("span.badge", { class: alertTone(alert) }, ALERT_TITLES[alert.kind])),
     status !== "valued" && h("span.badge.warn", status === "too_few_rows" ? "Too few rows" : "Schema mismatch"),
     untrusted && valuation.most_typical === vendor && h("span.badge", "Most typical"),
     untrusted && valuation.cleanest === vendor && h("span.badge.good", "Cleanest"),

@@ -104,7 +104,7 @@ function market() {
     return h("div.answer.waiting", h("h1", "No vendor has been valued yet."),
       h("p.lede", live ? "This page fills in by itself when rows arrive. A vendor sends them with:" : "This report was made before any rows arrived."),
       live && h("code", `feedworth publish FILE --name ${state.valuation?.market ?? "MARKET"} --broker HOST:PORT --vendor NAME`),
-      live && !state.valuation && h("p.muted", "A worker or a standby shows no valuation. Only the active aggregator does."));
+      live && !state.valuation && h("p.muted", "A process in the worker role shows no valuation. Open an aggregator’s page instead."));
   }
   const view = makeView();
   const { notes } = view.valuation;
