@@ -23,7 +23,7 @@ from stream_app.service.metrics import ServiceMetrics
 from stream_app.service.roster import Roster
 from stream_app.service.settings import Listener
 from stream_app.web.board import Board
-from stream_app.web.server import Probe, start_server
+from stream_app.web.server import start_server
 from stream_app.wire import Reason, limits
 from stream_app.wire.registry import Registry, RegistryUnavailable
 from valuation import FeatureMap
@@ -73,6 +73,8 @@ class Pipeline:
         self.dead_letters: DeadLetters | None = None
         self.fold_seconds = self.valuation_seconds = 1.0
         """What the latest micro-batch and the latest valuation took."""
+        self.behind = False
+        """Several micro-batches of input are waiting."""
         self._max_vendors = max_vendors
         self._paused_until: dict[str, float] = {}
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="sketches")
@@ -91,7 +93,7 @@ class Pipeline:
             self._channel = app.channel()
 
             @app.agent(self._channel, name="fold")
-            async def fold(deliveries: AsyncIterator[_Delivery]) -> None:
+            async def fold(deliveries: faust.StreamT[_Delivery]) -> None:
                 async for delivery in deliveries:
                     await self._take(delivery)
 
@@ -111,7 +113,7 @@ class Pipeline:
                 await agent.stop()
 
     @asynccontextmanager
-    async def serving(self, listener: Listener, **probes: Probe) -> AsyncIterator[str]:
+    async def serving(self, listener: Listener, **probes: Any) -> AsyncIterator[str]:
         """Serve the page, /metrics and the probes, and yield their address."""
         runner = await start_server(self.board, self.metrics.registry, **vars(listener), **probes)
         host, port = runner.addresses[0][:2]

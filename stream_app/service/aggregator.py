@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import threading
 import time
 from collections.abc import AsyncIterator, Callable
@@ -25,7 +26,9 @@ log = logging.getLogger(__name__)
 
 VALUE_SECONDS = 1.0
 REPEAT_SECONDS = 25  # Consumers are promised a valuation every 30 s, so that quiet differs from dead.
-VALUING_SHARE = 0.2  # Of the sketches' thread. With many vendors valuations thin out, and folding goes on.
+# Of the sketches' thread. With many vendors valuations thin out, and more so while input is waiting.
+VALUING_SHARE, VALUING_SHARE_BEHIND = 0.5, 0.1
+LEARNING_SHARE = 0.2
 PUBLISHING = "publishing"
 
 Result = TypeVar("Result")
@@ -110,7 +113,7 @@ class Aggregator:
     async def _lead(self) -> None:
         """Value about once a second while anything changes, until the lead is lost."""
         pipeline, latest, seen = self._pipeline, None, None
-        value_after = repeat_at = 0.0
+        valued_at = repeat_at = -math.inf
         while self._control in self._member.assignment():
             self._context.watchdog.beat(PUBLISHING)
             ledgers, now = self._mirror.ledgers(), time.monotonic()
@@ -119,14 +122,11 @@ class Aggregator:
                 pipeline.roster.commands,
                 pipeline.judge.conditional,
             )
-            if now >= value_after and (state != seen or now >= repeat_at):
+            if now >= valued_at + self._pause() and (state != seen or now >= repeat_at):
                 self._settled = False
                 latest, alerts = await pipeline.value(ledgers, datetime.now(UTC))
                 self._unpublished += alerts
-                seen, value_after = (
-                    state,
-                    now + max(VALUE_SECONDS, pipeline.valuation_seconds / VALUING_SHARE),
-                )
+                seen, valued_at = state, now
             elif latest and now >= repeat_at:
                 latest = latest.model_copy(update={"time": datetime.now(UTC)})
             else:
@@ -137,10 +137,14 @@ class Aggregator:
             await self._publish(latest)
             repeat_at = now + REPEAT_SECONDS
 
+    def _pause(self) -> float:
+        share = VALUING_SHARE_BEHIND if self._pipeline.behind else VALUING_SHARE
+        return max(VALUE_SECONDS, self._pipeline.valuation_seconds / share)
+
     async def _publish(self, valuation: Valuation) -> None:
         """Alerts are confirmed before the state that fired them is saved: a crash can only repeat one."""
         alerts = self._unpublished
-        records = await asyncio.to_thread(list, map(to_record, [*alerts, valuation]))
+        records = await asyncio.to_thread(lambda: [*map(to_record, alerts), to_record(valuation)])
         await store.send(self._context.producer, self._context.topics.results, records, 0)
         self._unpublished, self._settled = [], True
         self._pipeline.show(valuation, alerts)
@@ -165,7 +169,7 @@ class Aggregator:
             start, samples = time.monotonic(), judge.samples
             if samples and samples.rows != done:
                 judge.conditional, done = await _in_daemon(samples.conditional_values), samples.rows
-            await asyncio.sleep(max(VALUE_SECONDS, (time.monotonic() - start) * (1 / VALUING_SHARE - 1)))
+            await asyncio.sleep(max(VALUE_SECONDS, (time.monotonic() - start) * (1 / LEARNING_SHARE - 1)))
 
     async def _echo(self) -> None:
         """Show the leader's results on a standby's page, so that either can sit behind one address."""

@@ -94,7 +94,7 @@ class Consumer(faust_driver.Consumer):
 
 
 class Transport(faust_driver.Transport):
-    Consumer = Consumer  # type: ignore[assignment]
+    Consumer = Consumer
     new_client: Callable[[], AIOKafkaConsumer]
 
 

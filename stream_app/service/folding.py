@@ -91,9 +91,9 @@ class Folder:
                 refusals += [Refusal(record, _cause(record, error)) for record in records]
                 continue
             if vendor in roster.removals:
-                error = BadRecord(REMOVED, "the operator has removed this vendor")
+                removal = BadRecord(REMOVED, "the operator has removed this vendor")
                 counts = [roster.counts(vendor, fetch.slot, record.offset) for record in records]
-                refusals += [Refusal(record, error, vendor) for record in records[: counts.count(False)]]
+                refusals += [Refusal(record, removal, vendor) for record in records[: counts.count(False)]]
                 records = records[counts.count(False) :]
             refusals += self._fold_vendor(vendor, records, ledger)
         ledger.lost += fetch.end - fetch.start if fetch.expired else 0

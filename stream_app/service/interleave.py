@@ -78,7 +78,7 @@ def _by_time(market: Market, vendor: str | None, source: Source) -> Iterator[_Pi
         for table in source.batches()
         if len(table)
     )
-    for (table, times), (_, following) in pairwise(chain(timed, [(None, np.array([np.inf]))])):
+    for (table, times), (_, following) in pairwise(chain(timed, [(pa.table({}), np.array([np.inf]))])):
         # A few rows dated far ahead must not hold back the rest of their file.
         times = np.minimum(times, max(np.median(following), np.median(times)))
         panes = np.floor(np.maximum(times / layout.pane_seconds, -(2.0**62)))

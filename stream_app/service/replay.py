@@ -1,6 +1,6 @@
 """The agent with no broker: tables become records, and go the way that fetched ones do."""
 
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncGenerator, Iterable
 from datetime import datetime
 
 import pyarrow as pa
@@ -27,7 +27,7 @@ class Replay:
         slots = [f"{topics.samples}/0", f"{topics.trusted}/0"]
         self.pipeline.ledgers = {slot: Ledger(slot, self.pipeline.features) for slot in slots}
 
-    async def play(self, rounds: Iterable[Round]) -> AsyncIterator[tuple[Valuation, list[Alert]]]:
+    async def play(self, rounds: Iterable[Round]) -> AsyncGenerator[tuple[Valuation, list[Alert]], None]:
         """Yield the results after each round. With a label, a last valuation adds the conditional values."""
         pipeline, now = self.pipeline, None
         async with pipeline.without_broker():

@@ -9,6 +9,7 @@ from typing import cast
 
 import faust
 from aiokafka import AIOKafkaConsumer, TopicPartition, errors
+from faust.tables import TableManager
 from yarl import URL
 
 from stream_app.kafka.batches import guard_batches
@@ -29,6 +30,7 @@ LINGER_BYTES = 256 << 10
 FETCH_BYTES = 16 << 20  # With one more in flight, this is all the memory that a backlog takes.
 BATCH_SECONDS = 0.5  # A valuation waits for the micro-batch in hand.
 MAX_BATCH_RECORDS = 16_384
+BEHIND_BATCHES = 4
 JOINING = "joining the group"
 FOLDING = "folding"
 
@@ -46,6 +48,7 @@ class Worker:
         self._saving = asyncio.Lock()
         self._restoring = asyncio.Lock()
         self._app: faust.App | None = None
+        self._batch_records = 1  # One takes from microseconds to, with a pretrained encoder, many seconds.
 
     @property
     def _consumer(self) -> driver.Consumer:
@@ -78,7 +81,7 @@ class Worker:
             context.watchdog.beat(JOINING)
             starting = asyncio.create_task(app.start())
             try:
-                while not app.consumer.started or not app.tables.recovery.started:
+                while not app.consumer.started or not cast(TableManager, app.tables).recovery.started:
                     if (await asyncio.wait([starting], timeout=GLANCE_SECONDS))[0]:
                         starting.result()
                         raise RuntimeError("Faust did not start") from app.crash_reason
@@ -110,20 +113,20 @@ class Worker:
     async def _consume(self) -> None:
         """Ask for what follows each ledger, and fold it. A fetch that goes astray is asked for again."""
         assert self._app
-        most = 1  # A record takes from microseconds to, with a pretrained encoder, many seconds.
         while not self._app.crashed:
             if not self._consumer.flow_active:
                 await self._consumer.can_resume_flow.wait()
             offsets = {partition_of(slot): offset for slot, offset in self._pipeline.wanted().items()}
             try:
-                fetches = await self._consumer.pull(offsets, most)
+                fetches = await self._consumer.pull(offsets, self._batch_records)
             except errors.OffsetOutOfRangeError as error:
                 fetches = await self._bridge(error.args[0])
             if fetches:
                 # A rebalance empties the agent's queue, so waiting through one could be waiting for ever.
                 await run_until(self._consumer.suspend_flow.wait(), [self._pipeline.deliver(fetches)])
                 pace = sum(len(fetch.records) for fetch in fetches) / self._pipeline.fold_seconds
-                most = int(min(max(pace * BATCH_SECONDS, 1), 4 * most, MAX_BATCH_RECORDS))
+                most = min(pace * BATCH_SECONDS, 4 * self._batch_records, MAX_BATCH_RECORDS)
+                self._batch_records = max(int(most), 1)
         raise RuntimeError("Faust stopped") from self._app.crash_reason
 
     async def _bridge(self, offsets: dict[TopicPartition, int]) -> list[Fetch]:
@@ -239,7 +242,8 @@ class Worker:
                 offsets = {tp: offset for tp, offset in self._offsets().items() if tp in ends}
                 self._pipeline.metrics.lag = {tp: max(ends[tp] - offset, 0) for tp, offset in offsets.items()}
                 wanted = self._pipeline.wanted()
-                waiting = any(lag and slot_of(tp) in wanted for tp, lag in self._pipeline.metrics.lag.items())
+                waiting = sum(lag for tp, lag in self._pipeline.metrics.lag.items() if slot_of(tp) in wanted)
+                self._pipeline.behind = waiting > BEHIND_BATCHES * self._batch_records
                 if offsets != before or not waiting:
                     watchdog.beat(FOLDING)
                 before = offsets
