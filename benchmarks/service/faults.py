@@ -129,19 +129,14 @@ class Faults:
         self.kill_worker()
 
     def compact(self) -> None:
-        """Wait until the oldest record has been compacted away, and make every partition restore."""
+        """Wait until compaction has removed a chunk, and make every partition restore."""
 
-        def oldest() -> tuple[int, int] | None:
-            """Only the shared topic's checkpoints are sure to be superseded, and torn ones never are."""
-            topics = self._site.topics
-            for record in self._site.read(topics.checkpoints):
-                slot, revision = record.key().decode().split()[:2]
-                if record.value() and slot.startswith(f"{topics.samples}/") and float(revision) < FAR_AHEAD:
-                    return record.partition(), record.offset()
-            return None
+        def places() -> set[tuple[int, int]]:
+            records = self._site.read(self._site.topics.checkpoints)
+            return {(record.partition(), record.offset()) for record in records if record.value()}
 
-        before = wait_for(oldest, "a checkpoint")
-        wait_for(lambda: oldest() != before, "compaction", every=1)
+        before = wait_for(places, "a checkpoint")
+        wait_for(lambda: before - places(), "compaction", every=3)
         for worker in self._workers:
             worker.stop(signal.SIGKILL)
         self._workers = [self._start("worker") for _ in self._workers]

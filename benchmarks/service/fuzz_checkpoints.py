@@ -173,6 +173,8 @@ def fuzz(seed: int, cases: Iterable[int], seconds: float) -> tuple[Counter[str],
             layer = dice.choice(LAYERS)
             try:
                 outcome = "read" if getattr(dice.choice(targets), layer)(dice) else "refused"
+            except KeyboardInterrupt:
+                break
             except InputError:
                 outcome = "refused"
             except Exception as error:
@@ -197,7 +199,7 @@ def main() -> None:
     for case, trace in failures.items():
         print(f"\n--case {case}\n{trace}")
     print(f"{outcomes.total():,} cases, {len(failures)} kinds of failure")
-    print(f"peak memory {resident_megabytes()[1]:,.0f} MB")
+    print(f"{time.process_time():.0f} CPU seconds, peak memory {resident_megabytes()[1]:,.0f} MB")
     raise SystemExit(bool(failures))
 
 

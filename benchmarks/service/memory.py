@@ -4,6 +4,7 @@ python -m benchmarks.service.memory [rows] [vendors]
 """
 
 import asyncio
+import os
 import re
 import sys
 from collections.abc import Iterator
@@ -34,6 +35,11 @@ def megabytes(service: Service) -> list[str]:
     ]
 
 
+def serve(site: Site, *options: str) -> Service:
+    """Start a process afresh. A forked one would not have touched all of its libraries' pages."""
+    return site.serve("--session-seconds", "60", *options, env=dict(os.environ))
+
+
 def await_rows(service: Service, total: int) -> None:
     wait_for(
         lambda: service.total("feedworth_vendor_rows_total") == total, f"{total} rows", LONG_SECONDS, every=2
@@ -42,7 +48,7 @@ def await_rows(service: Service, total: int) -> None:
 
 def growing_rows(site: Site) -> Iterator[list[str]]:
     random = np.random.default_rng(0)
-    service = site.serve("--checkpoint-seconds", "5").ready()
+    service = serve(site, "--checkpoint-seconds", "5").ready()
     yield ["Started, no rows", *megabytes(service)]
     for millions in range(1, 11):
         for step in range(1_000_000 // STEP_ROWS):
@@ -51,20 +57,20 @@ def growing_rows(site: Site) -> Iterator[list[str]]:
         if millions in (1, 2, 5, 10):
             yield [f"10 vendors, {millions} million rows", *megabytes(service)]
     assert service.stop() == 0 and site.run("state", "reset", "--yes").exit_code == 0
-    service = site.serve("--checkpoint-seconds", "5")
+    service = serve(site, "--checkpoint-seconds", "5")
     await_rows(service, 10_000_000)
     yield ["The same 10 million as a backlog", *megabytes(service)]
 
 
 def many_vendors(site: Site) -> Iterator[list[str]]:
     random = np.random.default_rng(0)
-    service = site.serve("--checkpoint-seconds", "3600", "--session-seconds", "30").ready()
+    service = serve(site, "--checkpoint-seconds", "3600").ready()
     for vendor in range(MANY_VENDORS):
         site.send(f"v{vendor}", rows(random, FULL_SKETCH_ROWS, vendor))
     await_rows(service, MANY_VENDORS * FULL_SKETCH_ROWS)
     yield [f"{MANY_VENDORS:,} vendors with full sketches", *megabytes(service)]
     assert service.stop() == 0
-    service = site.serve("--session-seconds", "30")
+    service = serve(site)
     await_rows(service, MANY_VENDORS * FULL_SKETCH_ROWS)
     yield ["Restored from their checkpoints", *megabytes(service)]
     for vendor in range(MANY_VENDORS):

@@ -64,7 +64,7 @@ def cpu_seconds(service: Service) -> float:
 def warmed_up(site: Site, encode: Format) -> tuple[Service, int]:
     """Return a service with its default settings and a trusted sample, and the rows that it has folded."""
     site.send(None, rows(np.random.default_rng(0), 2_000))
-    service = site.serve("--session-seconds", "600", quick=False)
+    service = site.serve("--session-seconds", "600", quick=False, env=dict(os.environ))
     load(site, encode, 50 * RECORD_ROWS, seed=1)
     await_rows(site, 50 * RECORD_ROWS)
     return service, 50 * RECORD_ROWS

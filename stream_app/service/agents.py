@@ -4,6 +4,7 @@ import asyncio
 import logging
 import tempfile
 import time
+from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
@@ -71,8 +72,10 @@ class Pipeline:
         self.ledgers: dict[str, Ledger] = {}
         """The partitions that this process folds. It is replaced, never changed, as two threads read it."""
         self.dead_letters: DeadLetters | None = None
-        self.fold_seconds = self.valuation_seconds = 1.0
-        """What the latest micro-batch and the latest valuation took."""
+        self.fold_seconds = 1.0
+        """What the latest micro-batch took."""
+        self.valuation_seconds = deque([0.0], maxlen=2)
+        """What the latest two valuations took. One alone may have been held up."""
         self.behind = False
         """Several micro-batches of input are waiting."""
         self._max_vendors = max_vendors
@@ -160,8 +163,8 @@ class Pipeline:
         self._check()
         start = time.perf_counter()
         results = self.judge.judge(ledgers, self.roster, now)
-        self.valuation_seconds = time.perf_counter() - start
-        self.metrics.valuation_seconds.observe(self.valuation_seconds)
+        self.valuation_seconds.append(time.perf_counter() - start)
+        self.metrics.valuation_seconds.observe(self.valuation_seconds[-1])
         return results
 
     async def _take(self, delivery: _Delivery) -> None:

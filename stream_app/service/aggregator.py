@@ -139,7 +139,7 @@ class Aggregator:
 
     def _pause(self) -> float:
         share = VALUING_SHARE_BEHIND if self._pipeline.behind else VALUING_SHARE
-        return max(VALUE_SECONDS, self._pipeline.valuation_seconds / share)
+        return max(VALUE_SECONDS, min(self._pipeline.valuation_seconds) / share)
 
     async def _publish(self, valuation: Valuation) -> None:
         """Alerts are confirmed before the state that fired them is saved: a crash can only repeat one."""

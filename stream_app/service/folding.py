@@ -21,7 +21,7 @@ from stream_app.wire.decode import Decoded, Decoder, Refused
 from stream_app.wire.records import Unreadable
 from stream_app.wire.registry import Registry
 from valuation import FeatureMap, Sketch
-from valuation.encoding.encoder import RowReject
+from valuation.encoding.encoder import Batch, RowReject
 
 REMOVED = "removed_vendor"
 ENCODED_CELLS = 4 << 20  # A record of nearly empty rows is small, but each row encodes to the market's width.
@@ -158,6 +158,14 @@ class Folder:
             table = item.table if len(item.table) <= self._slice_rows else item.table[rows]
             batch = sketch.update(self._intake.prepare(vendor, table), arrivals[rows])
             yield from (reject._replace(row=start + reject.row) for reject in batch.rejects)
+
+
+def warm_up(features: FeatureMap) -> None:
+    """Fold rows that count for no one. On a new machine that compiles the loops, which takes seconds."""
+    rows = features.calibration.centre_rows
+    sketch, times = Sketch(features), np.zeros(len(rows))
+    sketch.add(Batch(rows.copy(), times if features.schema.time else None, times, [], {}))
+    sketch.merge(sketch)
 
 
 def _cause(record: ConsumerRecord, error: BadRecord) -> BadRecord:

@@ -15,6 +15,7 @@ from stream_app.service import store
 from stream_app.service.agents import Pipeline
 from stream_app.service.aggregator import Aggregator
 from stream_app.service.context import SURVEY_SECONDS, SURVEY_TIMEOUT_SECONDS, Context
+from stream_app.service.folding import warm_up
 from stream_app.service.health import Watchdog
 from stream_app.service.lifetime import run_until, signalled
 from stream_app.service.mirror import Mirror
@@ -37,7 +38,7 @@ async def serve(market: Market, connection: Connection, settings: ServeSettings,
         max_vendors=settings.max_vendors,
     )
     topics, watchdog = Topics(market.name), Watchdog(settings.stall_seconds)
-    checks: list[Callable[[], str | None]] = [lambda: "connecting"]
+    checks: list[Callable[[], str | None]] = [lambda: "starting"]
 
     def not_ready() -> str | None:
         return next(filter(None, (check() for check in checks)), None)
@@ -48,6 +49,8 @@ async def serve(market: Market, connection: Connection, settings: ServeSettings,
         )
         log.info("Serving the market %s at %s in the role %r.", market.name, url, settings.role)
         await topics.ensure(connection)
+        if settings.role != "aggregator":
+            await pipeline.call(warm_up, pipeline.features)
         await _warn_of_missing_topics(market, connection)
         # Records carry their own keys and ids, so a retry that repeats one is harmless.
         producer = await stack.enter_async_context(connection.producer(enable_idempotence=False, acks="all"))

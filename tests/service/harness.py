@@ -25,6 +25,7 @@ from stream_app.kafka.topics import Topics
 from stream_app.market import Market, save_market
 from stream_app.wire.encode import to_records
 from tests.broker import free_port
+from tests.service.forked import Forked
 from valuation.messages import Valuation
 
 DEADLINE_SECONDS = 240
@@ -59,15 +60,18 @@ def feedworth(*arguments: object) -> str:
 
 
 class Service:
-    """One process."""
+    """One process. With `env` it starts as a user's does, and otherwise from a fork, which is quicker."""
 
     def __init__(self, site: "Site", options: list[str], env: dict[str, str] | None = None) -> None:
         self.port = free_port()
         self.headers: dict[str, str] = {}
         self._log = site.folder / f"serve-{len(site.services)}.log"
-        command = [*COMMAND, "serve", *site.arguments, "--port", str(self.port), *options]
+        arguments = ["serve", *site.arguments, "--port", str(self.port), *options]
+        if env is None:
+            self.process = Forked(arguments, self._log)
+            return
         with self._log.open("w") as log:
-            self.process = subprocess.Popen(command, stdout=log, stderr=subprocess.STDOUT, env=env)
+            self.process = subprocess.Popen([*COMMAND, *arguments], stdout=log, stderr=log, env=env)
 
     @property
     def log(self) -> str:
@@ -75,7 +79,7 @@ class Service:
 
     def get(self, path: str) -> tuple[int, str]:
         """Return the status, which is 0 while nothing listens, and the text."""
-        assert self.process.poll() is None, f"the service exited with {self.process.returncode}:\n{self.log}"
+        assert self.process.poll() is None, f"the service exited with {self.process.poll()}:\n{self.log}"
         request = urllib.request.Request(f"http://127.0.0.1:{self.port}{path}", headers=self.headers)
         try:
             with urllib.request.urlopen(request, timeout=60) as answer:

@@ -42,7 +42,7 @@ def test_housing_vendors_come_out_in_the_true_order_with_the_values_of_rank(
     expected = {entry["vendor"]: entry["value"] for entry in offline["vendors"]}
 
     with Site(broker, load_market(tmp_path / "m.toml"), tmp_path) as site:
-        service = site.serve()
+        service = site.serve(env=dict(os.environ))
         feedworth("publish", trusted, "--trusted", "--name", market_name, "--broker", broker)
         for file in files:
             feedworth("publish", file, "--name", market_name, "--broker", broker)
@@ -54,6 +54,7 @@ def test_housing_vendors_come_out_in_the_true_order_with_the_values_of_rank(
         wait_for(lambda: service.total("feedworth_vendor_rows_total") == 10_000, "the metrics")
         assert service.metric("feedworth_vendor_rank") == {name: rank for rank, name in enumerate(tables, 1)}
         assert service.metric("feedworth_vendor_value") == pytest.approx(expected, abs=1e-6)
+        assert service.stop() == 0
 
 
 def test_a_running_market_takes_new_topics_bad_records_and_commands(broker, market_name, tmp_path):
