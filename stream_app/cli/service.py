@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from difflib import get_close_matches
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -165,4 +166,9 @@ def _command(action: Literal["accept", "remove", "readmit"], vendor: str, market
     from stream_app.wire import vendor_name
 
     command = Command(action=action, vendor=vendor_name(vendor))
-    asyncio.run(operations.send_command(*_open(market, broker), command))
+    loaded, connection = _open(market, broker)
+    listed = [] if action == "readmit" else asyncio.run(operations.listed_vendors(loaded, connection))
+    asyncio.run(operations.send_command(loaded, connection, command))
+    if listed and vendor not in listed:
+        likely = "".join(f" Did you mean {name!r}?" for name in get_close_matches(vendor, listed, 1))
+        say(f"Note: the latest valuation has no vendor {vendor!r}.{likely}")

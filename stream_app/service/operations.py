@@ -20,7 +20,9 @@ from stream_app.service.judge import ALERTS_SLOT
 from stream_app.service.payload import unpack
 from stream_app.service.roster import Command, Roster
 from valuation.errors import CorruptState, InputError
+from valuation.messages import Valuation
 
+RECENT_RESULTS = 8  # Every burst of alerts is followed by a valuation.
 _ENTRY = re.compile(r"(.+)@(\d+)\.(\d+)")
 _COMMENT = b"%d feedworth checkpoints"  # A zip file whose index is damaged can lose entries unnoticed.
 
@@ -38,6 +40,15 @@ async def send_command(market: Market, connection: Connection, command: Command)
         command = command.model_copy(update={"offsets": await _input_ends(market, connection)})
     async with connection.producer() as producer:
         await producer.send_and_wait(topics.control, command.model_dump_json().encode(), partition=0)
+
+
+async def listed_vendors(market: Market, connection: Connection) -> list[str]:
+    """Return the vendors of the latest valuation, or none if nothing has been published."""
+    topics = Topics(market.name)
+    async with store.reading(connection, topics.results) as reader:
+        await reader.skip_to_last(RECENT_RESULTS)
+        found = [record.value async for record in reader.to_end() if record.key == b"valuation"]
+    return [entry.vendor for entry in Valuation.model_validate_json(found[-1]).vendors] if found else []
 
 
 async def _input_ends(market: Market, connection: Connection) -> dict[str, int]:

@@ -97,9 +97,9 @@ class Reader:
                         yield record
         self._client.resume(*self._partitions)
 
-    async def skip_to_last(self) -> None:
+    async def skip_to_last(self, records: int = 1) -> None:
         for partition in self._partitions:
-            self._client.seek(partition, max(await self._end(partition) - 1, 0))
+            self._client.seek(partition, max(await self._end(partition) - records, 0))
 
     async def _end(self, partition: TopicPartition) -> int:
         while True:

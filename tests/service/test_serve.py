@@ -1,8 +1,10 @@
 """`feedworth serve` against a real broker."""
 
+import asyncio
 import json
 import os
 import signal
+import socket
 
 import confluent_kafka as kafka
 import numpy as np
@@ -10,9 +12,15 @@ import pyarrow as pa
 import pyarrow.parquet
 import pytest
 
-from stream_app.market import load_market
+from stream_app.kafka.connection import Connection
+from stream_app.market import load_market, save_market
+from stream_app.service.chunks import split
 from stream_app.service.health import STUCK
+from stream_app.service.judge import ALERTS_SLOT
+from stream_app.service.store import stored_checkpoints
 from stream_app.wire.dead_letter import PREFIX
+from tests.broker import free_port
+from tests.service.forked import Forked
 from tests.service.harness import DEADLINE_SECONDS, Site, feedworth, wait_for
 from tests.service.markets import homes, homes_market
 
@@ -88,7 +96,7 @@ def test_a_running_market_takes_new_topics_bad_records_and_commands(broker, mark
         site.send("bolt", homes(50, 4))
         wait_for(lambda: service.metric("feedworth_rejected_records_total")["removed_vendor"], "the refusal")
         assert site.run("vendor", "readmit", "bolt").exit_code == 0
-        assert site.run("vendor", "accept", "acme").exit_code == 0
+        assert "Did you mean 'acme'?" in site.run("vendor", "accept", "acne").output
         group = site.new_consumer(topics.aggregators_group)
         wait_for(
             lambda: group.committed([kafka.TopicPartition(topics.control, 0)])[0].offset == 3, "the commands"
@@ -159,6 +167,54 @@ def test_state_survives_a_stop_and_can_be_backed_up_reset_and_restored(broker, m
         site.send("bolt", homes(10, 10), partition=0)
         site.serve()
         site.counted(acme=2_000, bolt=2_010, crux=2_000)
+
+
+def test_a_misreport_outlives_a_crash_fires_once_and_ends_when_accepted(broker, market_name, tmp_path):
+    vendors, pane_rows = ["acme", "bolt", "crux"], 200
+    with Site(broker, homes_market(market_name, pane_rows=pane_rows), tmp_path, partitions=1) as site:
+
+        def send(panes, lie=0):
+            for seed, vendor in enumerate(vendors):
+                site.send(vendor, homes(len(panes) * pane_rows, [seed, panes.stop], lie * (vendor == "bolt")))
+            return site.counted(**dict.fromkeys(vendors, panes.stop * pane_rows))
+
+        def transitions():
+            return [(one["id"], one["state"]) for one in site.messages if one.get("kind") == "misreport"]
+
+        def stored():
+            return {one.slot: one for one in asyncio.run(stored_checkpoints(Connection(broker), site.topics))}
+
+        service = site.serve()
+        assert {entry.watch.state for entry in send(range(16)).vendors} == {"watched"}
+        (alert,) = (one for one in send(range(16, 22), lie=2).firing if one.kind == "misreport")
+        assert alert.vendor == "bolt"
+        wait_for(lambda: service.metric("feedworth_alert_firing").get("bolt/critical/misreport"), "the gauge")
+        wait_for(
+            lambda: (saved := stored().get(ALERTS_SLOT)) and alert.id.encode() in saved.payload, "a save"
+        )
+        service.stop(signal.SIGKILL)
+
+        service = site.serve()
+        assert alert.id in {one.id for one in send(range(22, 24), lie=2).firing}
+        assert "Note" not in site.run("vendor", "accept", "bolt").output
+        site.valuation(lambda found: alert.id not in {one.id for one in found.firing})
+        assert send(range(24, 40), lie=2)["bolt"].watch.state == "watched"
+        assert transitions() == [(alert.id, "firing"), (alert.id, "resolved")]
+
+        assert service.stop() == 0
+        latest = {record.key(): record.value() for record in site.read(site.topics.checkpoints)}
+        needed = {key for checkpoint in stored().values() for key, _ in split(checkpoint)}
+        assert {key for key, value in latest.items() if value} == needed < latest.keys()
+
+
+def test_a_missing_broker_or_a_taken_port_is_one_plain_message(tmp_path):
+    save_market(homes_market(), tmp_path / "market.toml")
+    serve = ["serve", "--market", tmp_path / "market.toml", "--broker", f"127.0.0.1:{free_port()}"]
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        for port, cause in ((0, "cannot connect to Kafka"), (taken.getsockname()[1], "cannot listen")):
+            log = tmp_path / f"{port}.log"
+            assert Forked([*map(str, serve), "--port", str(port)], log).wait(DEADLINE_SECONDS) == 2
+            assert f"Error: {cause}" in log.read_text() and "Traceback" not in log.read_text()
 
 
 HANG = """
