@@ -25,7 +25,8 @@ _AGAINST: dict[Against, str] = {
 
 def columns(move: Move, measures: Measures) -> list[ColumnDifference]:
     """Return the columns in which a move shows."""
-    return explain.differences(measures, move.traits, NAMING * move.limits)
+    change = np.where(np.abs(move.latest) > np.abs(move.traits), move.latest, move.traits)
+    return explain.differences(measures, change, NAMING * move.limits)
 
 
 def misreport(

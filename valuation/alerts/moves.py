@@ -159,7 +159,10 @@ class Moves:
             own = 1 - float(_majority(means @ direction, still @ direction)) if move.score > CLEARED else 1
             own = max(own, 0)
             vendors[name] = move._replace(
-                kappa=move.kappa * own, score=move.score * min(own, 1), traits=move.traits - shared
+                kappa=move.kappa * own,
+                score=move.score * min(own, 1),
+                traits=move.traits - shared,
+                latest=move.latest - shared,
             )
         return vendors
 

@@ -44,6 +44,8 @@ class Move(NamedTuple):
     """`size` less what noise adds to it."""
     score: float
     traits: NDArray[np.float32]
+    latest: NDArray[np.float32]
+    """The change in each trait that both of the last two panes show."""
     limits: NDArray[np.float32]
     """The change in each trait that scores 1."""
 
@@ -148,6 +150,7 @@ class Baseline:
             float(np.sqrt(max(size**2 - chance[-1], 0))),
             float(score) * min(max(lasting, 0), 1),
             np.where(2 * np.isnan(traits).sum(0) < len(recent), median(traits), 0),
+            np.nan_to_num(np.median([*traits[-2:], np.zeros_like(usual)], axis=0)),
             COLUMN_LIMIT * np.maximum(scatter, COLUMN_FLOOR / 10 if self.steady else COLUMN_FLOOR),
         )
 
