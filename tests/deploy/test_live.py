@@ -184,7 +184,8 @@ def test_a_lie_reaches_the_buyers_webhook_and_the_dashboards(composed_broker, pr
 
     prometheus = start_monitoring(processes, [port], url)
     succeed(*command("market"))
-    processes.start("service", command("service"))
+    # A container starts with nothing compiled, and must not miss the cheat while it compiles.
+    processes.start("service", command("service"), NUMBA_CACHE_DIR=str(tmp_path / "numba"))
     _, _, *check = localised(services["service"]["healthcheck"]["test"], {"8000": port})
     processes.wait(
         "health", lambda: subprocess.run([sys.executable, *check], capture_output=True).returncode == 0
