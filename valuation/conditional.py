@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from sklearn.base import clone, is_classifier, is_regressor
-from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
 from valuation.errors import InputError
 from valuation.kernel.calibration import BANDWIDTH_FACTORS
@@ -28,6 +28,7 @@ REFERENCE_ROWS = 2_048  # The kernel sums are exact, so their time grows with th
 HELD_OUT = 0.25  # With no trusted sample, the most of its rows that a vendor lends to the reference.
 MAX_CLASSES = 100  # Rarer classes count as one, so that a vendor cannot grow a learner without bound.
 TREES = 50  # More trees move a value by less than another sample of rows does.
+TREE_SHARE = 0.5  # Of the rows, for each tree: half the time, and less fitting to wrong labels.
 LEAF_ROWS = 3  # A leaf averages a few labels, so that noisy labels give unsure predictions.
 
 Rows = NDArray[np.float32]
@@ -43,9 +44,9 @@ def conditional_values(
 ) -> dict[str, float]:
     """Return each vendor's conditional value, which lies between −√2 and 0.
 
-    `learner` is cloned for each vendor and fitted on encoded rows; the default is a forest of extremely
-    randomised trees. With no `trusted`, every vendor lends the reference equally many rows, which its learner
-    does not see. A vendor is left out if it has too few labelled rows or the learner fails on them.
+    `learner` is cloned for each vendor and fitted on encoded rows; the default is a random forest.
+    With no `trusted`, every vendor lends the reference equally many rows, which its learner does not see.
+    A vendor is left out if it has too few labelled rows or the learner fails on them.
     `paired=False` gives the paper's own formula. From another thread, pass `sketch.reservoir.snapshot()`.
 
     >>> import numpy as np, pyarrow as pa, valuation
@@ -156,9 +157,11 @@ class _Task:
         return np.reshape(model.predict(self._inputs), self._truth.shape)
 
     def _default(self) -> Learner:
-        forest = ExtraTreesClassifier if self._classes else ExtraTreesRegressor
+        forest = RandomForestClassifier if self._classes else RandomForestRegressor
         tried = max(1, round(2 * math.sqrt(self._inputs.shape[1])))
-        return forest(TREES, min_samples_leaf=LEAF_ROWS, max_features=tried, random_state=0)
+        return forest(
+            TREES, min_samples_leaf=LEAF_ROWS, max_features=tried, max_samples=TREE_SHARE, random_state=0
+        )
 
     def _checked(self, learner: Learner, label: str) -> Learner:
         """Return a copy of the caller's learner, seeded wherever the caller left the seed open."""

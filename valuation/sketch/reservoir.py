@@ -76,4 +76,4 @@ def _scramble(numbers: NDArray[np.uint64]) -> NDArray[np.uint64]:
     """Apply SplitMix64's finaliser, which maps distinct numbers to distinct, evenly spread ones."""
     numbers = (numbers ^ (numbers >> 30)) * 0xBF58476D1CE4E5B9
     numbers = (numbers ^ (numbers >> 27)) * 0x94D049BB133111EB
-    return numbers ^ (numbers >> 31)
+    return np.asarray(numbers ^ (numbers >> 31), np.uint64)
