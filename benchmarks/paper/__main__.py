@@ -9,6 +9,7 @@ from tempfile import gettempdir
 import numpy as np
 from joblib import Memory
 
+import valuation
 from benchmarks.paper import behaviour, correlation, orders, plots
 from benchmarks.paper.correlation import TRIALS
 from benchmarks.paper.performance import performance
@@ -16,7 +17,7 @@ from benchmarks.paper.settings import SETTINGS, digits_and_fashion
 from benchmarks.timing import show
 
 REFERENCES = ("trusted", "core", "pooled")
-LABELLED_ROWS = 4_000
+LABELLED_MARKETS = ((4_000, True), (10_000, True), (10_000, False))  # Rows, and whether vendors share them.
 
 
 def _line(method: str, values: correlation.Values, truth: np.ndarray) -> list[str]:
@@ -68,30 +69,26 @@ def incentive(options: argparse.Namespace) -> None:
     show(["Change in the liar's value", *behaviour.REFERENCES], lines)
 
 
+def _tally(results: list[valuation.Valuation], *figures: str) -> list[int]:
+    """Count the trials that each figure puts in the true order, then the pairs decided, and wrongly so."""
+    right = (sum(orders.in_true_order(each, figure) for each in results) for figure in figures)
+    return [*right, sum(map(orders.decided, results)), sum(map(orders.decided_wrongly, results))]
+
+
 def _label_lines() -> Iterator[list[object]]:
     for name, (table, label) in orders.labelled_sets().items():
-        markets = [orders.shuffled_labels(table, label, LABELLED_ROWS, seed) for seed in range(TRIALS)]
-        results = [orders.ranked(market, label=label) for market in markets]
-        yield [
-            name,
-            *(
-                sum(orders.in_true_order(each, figure) for each in results)
-                for figure in ("estimate", "conditional")
-            ),
-            sum(map(orders.decided, results)),
-            sum(orders.decided(orders.ranked(market, ignore=[label])) for market in markets),
-        ]
+        for rows, same in LABELLED_MARKETS:
+            markets = [orders.shuffled_labels(table, label, rows, seed, same) for seed in range(TRIALS)]
+            results = [orders.ranked(market, label=label) for market in markets]
+            ignored = sum(orders.decided(orders.ranked(market, ignore=[label])) for market in markets)
+            sample = f"{rows:,}, {'the same' if same else 'their own'}"
+            yield [name, sample, *_tally(results, "rank", "estimate", "conditional"), ignored]
 
 
 def labels(options: argparse.Namespace) -> None:
-    header = [
-        f"Of {TRIALS} trials",
-        "true order by estimate",
-        "by conditional",
-        "pairs decided",
-        "label ignored",
-    ]
-    show(header, _label_lines())
+    figures = ["true order by rank", "by estimate", "by conditional"]
+    pairs = ["pairs decided", "wrongly", "decided, label ignored"]
+    show([f"Of {TRIALS} trials", "rows", *figures, *pairs], _label_lines())
 
 
 def _show_order(name: str, deal: Callable[..., orders.Tables]) -> None:
@@ -99,9 +96,8 @@ def _show_order(name: str, deal: Callable[..., orders.Tables]) -> None:
     estimates = [{each.vendor: each.estimate for each in result.vendors} for result in results]
     shares = [f"{share:.0%}" for share in orders.OFF_TOPIC]
     means = (f"{np.mean([each[share] for each in estimates]):.4f}" for share in shares)
-    right = sum(orders.in_true_order(result, "estimate") for result in results)
-    header = ["Mean estimate", *shares, f"true order, of {TRIALS}", "pairs decided"]
-    show(header, [[name, *means, right, sum(map(orders.decided, results))]])
+    header = ["Mean estimate", *shares, f"true order, of {TRIALS}", "pairs decided", "wrongly"]
+    show(header, [[name, *means, *_tally(results, "rank")]])
 
 
 def text(options: argparse.Namespace) -> None:

@@ -31,17 +31,18 @@ def labelled_sets() -> dict[str, tuple[pa.Table, str]]:
     }
 
 
-def shuffled_labels(table: pa.Table, label: str, rows: int, seed: int) -> Tables:
-    """Give all vendors the same rows, and shuffle a share of each one's labels among themselves."""
+def shuffled_labels(table: pa.Table, label: str, rows: int, seed: int, same_rows: bool = True) -> Tables:
+    """Shuffle a share of each vendor's labels among themselves. Vendors hold one sample, or each its own."""
     rng = np.random.default_rng(seed)
-    table = table.take(rng.permutation(len(table))[: 2 * rows])
-    shared, tables = table[:rows], {}
+    table = table.take(rng.permutation(len(table)))
+    pool, tables = pa.concat_tables([table[:rows], table[2 * rows :]]), {}
     for share in SHUFFLED:
+        own = pool[:rows] if same_rows else pool.take(rng.integers(len(pool), size=rows))
         order, chosen = np.arange(rows), rng.choice(rows, round(share * rows), replace=False)
         order[chosen] = rng.permutation(chosen)
-        labels = shared[label].take(order)
-        tables[f"{share:.0%}"] = shared.set_column(table.column_names.index(label), label, labels)
-    return tables | {TRUSTED: table[rows:]}
+        labels = own[label].take(order)
+        tables[f"{share:.0%}"] = own.set_column(table.column_names.index(label), label, labels)
+    return tables | {TRUSTED: table[rows : 2 * rows]}
 
 
 def _dealt(
@@ -95,11 +96,20 @@ def ranked(tables: Tables, **options) -> valuation.Valuation:
     return valuation.rank(vendors, trusted=tables[TRUSTED], **options)
 
 
+def _share(vendor: str) -> int:
+    return int(vendor.removesuffix("%"))
+
+
 def in_true_order(result: valuation.Valuation, figure: str) -> bool:
-    """Tell whether a figure falls strictly as the share of bad rows grows."""
-    entries = sorted(result.vendors, key=lambda entry: int(entry.vendor.removesuffix("%")))
-    return bool((np.diff([getattr(entry, figure) for entry in entries]) < 0).all())
+    """Tell whether a figure worsens strictly as the share of bad rows grows."""
+    entries = sorted(result.vendors, key=lambda entry: _share(entry.vendor))
+    steps = np.diff([getattr(entry, figure) for entry in entries])
+    return bool((steps > 0 if figure == "rank" else steps < 0).all())
 
 
 def decided(result: valuation.Valuation) -> int:
     return sum(pair.decided for pair in result.comparisons)
+
+
+def decided_wrongly(result: valuation.Valuation) -> int:
+    return sum(pair.decided and _share(pair.better) > _share(pair.worse) for pair in result.comparisons)
