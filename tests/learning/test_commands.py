@@ -49,9 +49,12 @@ def test_rank_reads_text_through_its_encoder(cli, stories):
     assert order(cli.rank(*TEXTS, *ENCODER)) == ["acme", "bolt", "crux"]
 
 
-def test_free_text_with_no_encoder_is_left_out_with_a_hint(cli, stories):
+@pytest.mark.parametrize("one_repeats", [False, True])
+def test_free_text_with_no_encoder_is_left_out_with_a_hint(cli, stories, one_repeats):
+    if one_repeats:
+        csv.write_csv(csv.read_csv("crux.csv").take([0, 1] * ROWS), "crux.csv")
     (hint,) = [line for line in cli("rank", *TEXTS).stderr.splitlines() if "'story'" in line]
-    assert "free text" in hint and "encoder" in hint
+    assert "free text" in hint and "--encoder" in hint
 
 
 def test_rank_takes_folders_and_rejects_a_broken_image(cli, folders):
