@@ -52,7 +52,8 @@ ODD_CELLS = [
 ODD_NAMES = ["Price", "price ", "", "extra", 'q"\\', "n" * 300, "values"]
 ODD_WORDS = [0, 1, -1, 8, 255, 2**15, 2**31 - 1, 2**31, 2**32, 2**40, 2**62, -(2**63)]
 ODD_COLUMNS = [
-    *(pa.array([1, None, 3], kind) for kind in (pa.uint8(), pa.int64(), pa.float16(), pa.duration("ns"))),
+    *(pa.array([1, None, 3]).cast(kind) for kind in (pa.uint8(), pa.int64(), pa.duration("ns"))),
+    pa.array(np.float16([1, np.nan, 3]), from_pandas=True),
     *(pa.array([2**31 - 1, None, -5], kind) for kind in (pa.date32(), pa.timestamp("s", "Asia/Tokyo"))),
     *(pa.array(["1", None, "long enough for a view"], kind) for kind in (pa.string_view(), pa.binary_view())),
     *(pa.array([b"\xff\xfe", None, b"12"], kind) for kind in (pa.binary(), pa.binary(2), pa.large_binary())),

@@ -55,6 +55,14 @@ def fields_share_one_long_name():
     return bytes(value)
 
 
+def months():
+    """Java can write an interval of months. Here the schema's unit is changed, as pyarrow cannot."""
+    value = bytearray(column(pa.array([(1, 2, 3)], pa.month_day_nano_interval())))
+    (field,) = Node.root(bytes(value[8:])).child(2).children(1)
+    struct.pack_into("<h", value, 8 + field.child(3)._field(0), 0)
+    return bytes(value)
+
+
 def dumps(content):
     return json.dumps(content, separators=(",", ":")).encode()
 
@@ -99,6 +107,7 @@ RECORDS = {
         "unsupported_type",
         lambda: column(pa.DictionaryArray.from_arrays([0], pa.array([b"a"], pa.binary_view()))),
     ),
+    "months": ("unsupported_type", months),
     "views": ("expands_too_far", lambda: column(repeated_by_views())),
     "shared names": ("expands_too_far", fields_share_one_long_name),
     "runs": ("unsupported_type", lambda: column(pa.RunEndEncodedArray.from_arrays([90_000], [LONG_TEXT]))),

@@ -1,13 +1,15 @@
 import os
+import random
 import sys
 
 import pyarrow as pa
 import pytest
 
 from benchmarks import fuzz_decoder
-from stream_app.wire import limits
+from stream_app.wire import BadRecord, limits
 from tests.programs import succeed
 from tests.wire.hostile import RECORDS, column, dumps, stream
+from valuation.encoding.cells import conform
 
 UNDER_A_CAP = """
 import pathlib, resource, sys
@@ -57,6 +59,27 @@ def test_a_hostile_record_is_refused_under_a_memory_cap(refusals, name):
 )
 def test_a_record_at_a_limit_is_accepted(decoder, build, shape):
     assert decoder.decode(build()).shape == shape
+
+
+@pytest.fixture(scope="module")
+def target():
+    return fuzz_decoder.Target()
+
+
+@pytest.mark.parametrize("cells", fuzz_decoder.ODD_COLUMNS, ids=lambda cells: str(cells.type))
+def test_no_type_in_any_column_stops_the_encoder(target, cells):
+    good = pa.Table.from_pylist([fuzz_decoder.good_row(random.Random(seed)) for seed in range(3)])
+    for place, name in enumerate(good.column_names):
+        once = good.set_column(place, name, cells)
+        for sent in (once, once.append_column(name.upper(), cells), good.append_column(name.upper(), cells)):
+            try:
+                table = target.decoder.decode(stream(sent))
+            except BadRecord as refusal:
+                assert refusal.reason == "unsupported_type"
+                continue
+            for units in ({}, {name: 2.0}):
+                batch = target.features.encoder.encode(conform(table, {}, units))
+                assert len(batch) + len(batch.rejects) == 3
 
 
 def test_a_short_fuzz_finds_nothing():

@@ -290,8 +290,9 @@ def _either(name: str, first: pa.Array, second: pa.Array, rejects: _Rejects) -> 
     try:
         kind = first.type if first.type == second.type else pa.large_string()
         both = pa.concat_arrays([first.cast(kind), second.cast(kind)])
+        chosen = both.take(np.arange(len(first)) + len(first) * in_second)
     except pa.ArrowException:
         rejects.add(in_second, "duplicate_column", name, "is given twice")
         return first
     rejects.add(in_first & in_second, "duplicate_column", name, "is given twice")
-    return both.take(np.arange(len(first)) + len(first) * in_second)
+    return chosen
