@@ -97,7 +97,10 @@ def load_market(path: Path | str) -> Market:
 
 def load_vendors(path: Path) -> dict[str, VendorSettings]:
     """Read the `[vendors.NAME]` tables of a TOML file, which may be a market file."""
-    return validate(_VendorTables, _read_toml(path), str(path)).vendors
+    fields = _read_toml(path)
+    if "calibration" in fields:  # A market may have no such table. In any other file, that is a slip.
+        fields.setdefault("vendors", {})
+    return validate(_VendorTables, fields, str(path)).vendors
 
 
 def save_market(market: Market, path: Path | str, *, overwrite: bool = False) -> None:

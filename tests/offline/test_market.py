@@ -7,7 +7,7 @@ from pathlib import Path
 import jsonschema
 import pytest
 
-from stream_app.market import load_market, save_market
+from stream_app.market import load_market, load_vendors, save_market
 
 INIT = ["init", "acme.csv", "bolt.csv", "crux.csv", "--name", "homes"]
 RANK = ["acme.csv", "bolt.csv", "crux.csv", "--trusted", "trusted.csv"]
@@ -59,6 +59,7 @@ def test_a_market_is_replaced_only_by_force(cli, market):
 
 def test_vendors_tables_can_be_added_by_hand_and_outlive_a_recalibration(cli, market):
     fingerprint = load_market(market).calibration.fingerprint
+    assert load_vendors(market) == {}
     append(market, '[vendors."bolt"]\nprice = 90\ntopic = "bolt.listings"\nrename = {Zimmer = "rooms"}')
     edited = load_market(market)
     assert (edited.buyer_policy.prices, edited.calibration.fingerprint) == ({"bolt": 90}, fingerprint)
