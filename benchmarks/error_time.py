@@ -129,7 +129,8 @@ def curve(sizes: list[Runs], truth: float) -> np.ndarray:
 
 def error_after(points: np.ndarray, budget: float) -> str:
     """Interpolate on logarithmic axes. Outside the times measured, there is no figure."""
-    error = np.exp(np.interp(np.log(budget), *np.log(points), left=np.nan, right=np.nan))
+    by_time = np.log(points[:, points[0].argsort()])
+    error = np.exp(np.interp(np.log(budget), *by_time, left=np.nan, right=np.nan))
     return "" if np.isnan(error) else f"{error:.1%}"
 
 
