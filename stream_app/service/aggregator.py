@@ -41,7 +41,7 @@ class Aggregator:
         self._context = context
         self._pipeline = context.pipeline
         self._mirror = mirror
-        self._writer = store.Writer(context.producer, context.topics)
+        self._writer = store.Writer(context.checkpointer, context.topics)
         self._control = TopicPartition(context.topics.control, 0)
         self._sequence = 0
         self._settled = False

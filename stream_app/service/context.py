@@ -25,6 +25,8 @@ class Context:
     connection: Connection
     topics: Topics
     producer: AIOKafkaProducer
+    checkpointer: AIOKafkaProducer
+    """It does not compress, which would save a tenth of a sketch's bytes for several times the work."""
     probe: AIOKafkaConsumer
     """Asks for offsets. It is not Faust's client, so it still answers if that one has died."""
     watchdog: Watchdog

@@ -53,7 +53,7 @@ class ServiceMetrics:
             registry=registry,
         )
         self.checkpoint_bytes = Counter(
-            "feedworth_checkpoint_bytes", "Checkpoint bytes written, before compression.", registry=registry
+            "feedworth_checkpoint_bytes", "Checkpoint bytes written.", registry=registry
         )
         self.checkpoint_time: float | None = None
         self.active = False

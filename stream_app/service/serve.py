@@ -5,6 +5,7 @@ import logging
 import os
 from collections.abc import Callable
 from contextlib import AsyncExitStack
+from functools import partial
 
 from aiokafka import TopicPartition, errors
 
@@ -53,9 +54,11 @@ async def serve(market: Market, connection: Connection, settings: ServeSettings,
             await pipeline.call(warm_up, pipeline.features)
         await _warn_of_missing_topics(market, connection)
         # Records carry their own keys and ids, so a retry that repeats one is harmless.
-        producer = await stack.enter_async_context(connection.producer(enable_idempotence=False, acks="all"))
+        new_producer = partial(connection.producer, enable_idempotence=False, acks="all")
+        producer = await stack.enter_async_context(new_producer())
+        checkpointer = await stack.enter_async_context(new_producer(compression_type=None))
         probe = await stack.enter_async_context(connection.consumer())
-        context = Context(pipeline, settings, connection, topics, producer, probe, watchdog)
+        context = Context(pipeline, settings, connection, topics, producer, checkpointer, probe, watchdog)
         commands = await stack.enter_async_context(store.reading(connection, topics.control))
         await pipeline.obey(await store.read_roster(commands))
         stack.enter_context(watchdog.armed())
@@ -66,7 +69,7 @@ async def serve(market: Market, connection: Connection, settings: ServeSettings,
             await run_until(signalled(), [*loops, _follow_commands(context, commands), _pulse(context)])
         finally:
             checks[:] = [lambda: "stopping"]
-            asyncio.get_running_loop().call_later(STOP_SECONDS, _give_up)
+            _limit_stop(pipeline)
         log.info("Stopping.")
 
 
@@ -76,9 +79,13 @@ def _roles(context: Context) -> list[Worker | Aggregator]:
     return [role for role in (worker, aggregator) if role]
 
 
-def _give_up() -> None:
-    log.critical("Could not stop in %d s. The next start folds again what is in no checkpoint.", STOP_SECONDS)
-    os._exit(1)
+def _limit_stop(pipeline: Pipeline, before: float | None = None) -> None:
+    """Give the last checkpoints as long as they keep being written."""
+    written = pipeline.metrics.registry.get_sample_value("feedworth_checkpoint_bytes_total")
+    if written == before:
+        log.critical("Giving up on an orderly stop. The next start folds again what is in no checkpoint.")
+        os._exit(1)
+    asyncio.get_running_loop().call_later(STOP_SECONDS, _limit_stop, pipeline, written)
 
 
 async def _follow_commands(context: Context, reader: store.Reader) -> None:

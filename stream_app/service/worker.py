@@ -43,7 +43,7 @@ class Worker:
         self._context = context
         self._pipeline = context.pipeline
         self._pipeline.dead_letters = self._send_dead_letters
-        self._writer = store.Writer(context.producer, context.topics)
+        self._writer = store.Writer(context.checkpointer, context.topics)
         self._saved: dict[str, Revision] = {}
         self._saving = asyncio.Lock()
         self._restoring = asyncio.Lock()
