@@ -7,7 +7,10 @@ import asyncio
 import os
 import re
 import sys
+import time
+from collections import Counter
 from collections.abc import Iterator
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -15,14 +18,17 @@ import numpy as np
 from benchmarks.service.load import new_site, rows
 from benchmarks.timing import show
 from stream_app.kafka.connection import Connection
+from stream_app.service.judge import ALERTS_SLOT
 from stream_app.service.store import stored_checkpoints
+from stream_app.wire.encode import to_records
 from tests.broker import LocalKafka
 from tests.service.harness import Service, Site, wait_for
 
 STEP_ROWS = 10_000
 MANY_VENDORS = 1_000
 # Short panes fill every pane that a sketch keeps with few rows. Their length does not change their size.
-SHORT_PANE_ROWS, FULL_SKETCH_ROWS = 50, 4_000
+SHORT_PANE_ROWS = 50
+SWEEPS, SWEEP_ROWS = 9, 8 * SHORT_PANE_ROWS
 LONG_SECONDS = 3_600
 
 
@@ -63,36 +69,46 @@ def growing_rows(site: Site) -> Iterator[list[str]]:
 
 
 def many_vendors(site: Site) -> Iterator[list[str]]:
-    random = np.random.default_rng(0)
+    """All vendors send in step, so that the alerts' baselines fill as well as the sketches."""
+    random, sweeps = np.random.default_rng(0), count(1)
+
+    def sweep() -> int:
+        for vendor in range(MANY_VENDORS):
+            ((value, headers),) = to_records(rows(random, SWEEP_ROWS, vendor))
+            site.producer.produce(site.topics.samples, value, f"v{vendor}", headers=headers)
+        site.flush()
+        return next(sweeps) * SWEEP_ROWS * MANY_VENDORS
+
+    def checkpoint(service: Service) -> None:
+        now = time.time()
+        name = "feedworth_checkpoint_timestamp_seconds"
+        wait_for(lambda: service.total(name) > now, "checkpoints", LONG_SECONDS, every=1)
+
+    site.send(None, rows(random, 2_000))
     service = serve(site, "--checkpoint-seconds", "3600").ready()
-    for vendor in range(MANY_VENDORS):
-        site.send(f"v{vendor}", rows(random, FULL_SKETCH_ROWS, vendor))
-    await_rows(service, MANY_VENDORS * FULL_SKETCH_ROWS)
-    yield [f"{MANY_VENDORS:,} vendors with full sketches", *megabytes(service)]
-    assert service.stop() == 0
-    service = serve(site)
-    await_rows(service, MANY_VENDORS * FULL_SKETCH_ROWS)
-    yield ["Restored from their checkpoints", *megabytes(service)]
-    for vendor in range(MANY_VENDORS):
-        site.send(f"v{vendor}", rows(random, SHORT_PANE_ROWS, vendor))
-    await_rows(service, MANY_VENDORS * (FULL_SKETCH_ROWS + SHORT_PANE_ROWS))
-    sent = service.total("feedworth_checkpoint_timestamp_seconds")
-    wait_for(
-        lambda: service.total("feedworth_checkpoint_timestamp_seconds") > sent,
-        "checkpoints",
-        LONG_SECONDS,
-        every=2,
-    )
-    yield ["After more rows, valuations and checkpoints", *megabytes(service)]
-    seconds = service.total("feedworth_valuation_seconds_sum") / service.total(
-        "feedworth_valuation_seconds_count"
-    )
-    assert service.stop() == 0
-    stored = sum(
-        len(checkpoint.payload)
-        for checkpoint in asyncio.run(stored_checkpoints(Connection(site.broker), site.topics))
-    )
-    print(f"\nCheckpoints take {stored / MANY_VENDORS:,.0f} bytes a vendor, and a valuation {seconds:.1f} s.")
+    for _ in range(SWEEPS):
+        await_rows(service, total := sweep())
+    yield [f"{MANY_VENDORS:,} vendors, all panes and baselines full", *megabytes(service)]
+    assert service.stop() == 0, service.log
+    often = ["--checkpoint-seconds", "5", "--checkpoint-rate", "1000"]
+    service = serve(site, *often)
+    await_rows(service, total)
+    await_rows(service, sweep())
+    checkpoint(service)
+    yield ["Restored, then more rows and checkpoints", *megabytes(service)]
+    seconds = [service.total(f"feedworth_valuation_seconds_{part}") for part in ("sum", "count")]
+    assert service.stop() == 0, service.log
+    service = serve(site, "--role", "worker", *often).ready()
+    sweep()
+    wait_for(lambda: service.total("feedworth_records_total") == MANY_VENDORS, "the records", every=1)
+    checkpoint(service)
+    yield ["The same as `--role worker`", *megabytes(service)]
+    assert service.stop() == 0, service.log
+    sizes = Counter()
+    for stored in asyncio.run(stored_checkpoints(Connection(site.broker), site.topics)):
+        sizes[stored.slot == ALERTS_SLOT] += len(stored.payload) // MANY_VENDORS
+    print(f"\nA vendor's sketch takes {sizes[False]:,} bytes, and its alerts' state {sizes[True]:,}.")
+    print(f"A valuation took {seconds[0] / seconds[1]:.1f} s.")
 
 
 def main() -> None:

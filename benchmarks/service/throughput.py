@@ -109,8 +109,8 @@ def empty_agent_rate(site: Site, records: int) -> float:
 
 def rates(kafka: LocalKafka) -> Iterator[list[str]]:
     for name, encode, total, target in (
-        ("Arrow, 1,000 rows a record", arrow, 5_000_000, 0.5),
-        ("JSON, 1,000 rows a record", json_array, 2_000_000, 0.25),
+        ("Arrow, 1,000 rows a record", arrow, 10_000_000, 0.5),
+        ("JSON, 1,000 rows a record", json_array, 4_000_000, 0.25),
         ("JSON, one row a record", json_rows, 400_000, 0.7),
     ):
         with new_site(kafka) as site:
@@ -124,7 +124,7 @@ def rates(kafka: LocalKafka) -> Iterator[list[str]]:
 def latency(kafka: LocalKafka) -> Iterator[list[str]]:
     """Time each record from when it is due to be sent to the first valuation read whose offsets cover it."""
     with new_site(kafka) as site:
-        pace = service_rate(site, arrow, 2_000_000) / 2
+        pace = service_rate(site, arrow, 5_000_000) / 2
     with new_site(kafka) as site:
         warmed_up(site, arrow)
         waiting: dict[str, list[tuple[int, float]]] = defaultdict(list)
