@@ -8,7 +8,7 @@ from benchmarks.alerts import stations, steady
 from benchmarks.timing import show
 
 RUNS = 40
-SEEDS = range(1_000, 1_000 + RUNS)  # None of these was used to set a threshold.
+SEEDS = range(2_000, 2_000 + RUNS)  # None of these was used to set a threshold.
 
 
 def still() -> None:

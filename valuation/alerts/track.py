@@ -63,12 +63,16 @@ class _Fit(NamedTuple):
 
 
 def _grams(points: NDArray[np.float32]) -> NDArray[np.float64]:
-    """Return the points' inner products within each band of frequencies, and last within all."""
+    """Return the points' inner products within each band of frequencies, and last within all.
+
+    The widest band counts only towards the whole. Its noise has so few dimensions that a short baseline
+    misjudges the tail, and accuses honest vendors.
+    """
     bands = np.array_split(points.reshape(len(points), 2, -1), BANDS, axis=2)
     grams = np.array(
         [flat @ flat.T for flat in (band.reshape(len(points), -1) for band in bands)], np.float64
     )
-    return np.concatenate([grams, grams.sum(0, keepdims=True)])
+    return np.concatenate([grams[:-1], grams.sum(0, keepdims=True)])
 
 
 class Baseline:
