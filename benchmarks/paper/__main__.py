@@ -34,14 +34,15 @@ def correlations(options: argparse.Namespace) -> None:
         setting = SETTINGS[name]()
         truth = performance(setting, memory)
         methods = correlation.methods(setting)
-        results = {label: correlation.ours(setting, method) for label, method in methods.items()}
+        chosen = (label for label in methods if label in (options.method or methods))
+        results = {label: correlation.ours(setting, methods[label]) for label in chosen}
         if options.baselines:
             results |= correlation.baselines(setting, options.baselines, memory)
         print(
             f"\n{name}: {len(truth)} vendors of {setting.rows:,} rows, test scores {truth.round(3).tolist()}"
         )
         show(["Method", *REFERENCES, "CPU seconds"], (_line(*each, truth) for each in results.items()))
-        if not setting.huber:
+        if not setting.huber and "value" in results:
             outside[name] = truth, results["value"]
     if outside:
         plots.non_huber(outside, options.plots / "non-huber.png")
@@ -117,6 +118,7 @@ def main() -> None:
     parser.add_argument(
         "--setting", action="append", choices=SETTINGS, help="For the correlations, likewise."
     )
+    parser.add_argument("--method", action="append", choices=("value", "conditional"), help="Likewise.")
     parser.add_argument("--baselines", metavar="PYTHON", help="An interpreter that has requirements.txt.")
     parser.add_argument("--plots", type=Path, default=Path(gettempdir(), "feedworth-paper"), metavar="FOLDER")
     parser.add_argument("--cache", metavar="FOLDER", help="Keep test scores and baselines here between runs.")
