@@ -3,7 +3,8 @@
     python -m benchmarks.fuzz_decoder [--seconds 600] [--seed 0] [--case N]
 
 A case is a few records, some damaged. It fails if anything but `BadRecord` is raised, if the process dies, if
-a row is neither counted nor rejected, if a number is not finite, or if batching the records changes a row.
+a row is neither counted nor rejected, if a number is not finite, if batching the records changes a row, or
+if a fast JSON reader disagrees with the general one.
 """
 
 import argparse
@@ -133,6 +134,15 @@ def json_array(rng: random.Random) -> bytes:
     return json.dumps(rows + rng.sample(ODD_CELLS, rng.random() < 0.1)).encode()
 
 
+def json_numbers(rng: random.Random) -> bytes:
+    """An array long enough, and plain enough, for the compiled reader."""
+    rows = [
+        {"price": rng.choice([rng.gauss(0, 1e3), None]), "sold": rng.randrange(2), "when": 1.7e9 + row}
+        for row in range(60)
+    ]
+    return json.dumps(rows).encode()
+
+
 def arrow_stream(rng: random.Random) -> bytes:
     table = pa.Table.from_pylist([good_row(rng) for _ in range(3)])
     while rng.random() < 0.7:
@@ -192,7 +202,9 @@ class Target:
 
     def run(self, seed: int, case: int) -> None:
         rng = random.Random(f"{seed}/{case}")
-        formats = rng.choice([[json_row], [json_row, avro_row], [json_array], [arrow_stream], [arrow_stream]])
+        formats = rng.choice(
+            [[json_row], [json_row, avro_row], [json_array, json_numbers], *[[arrow_stream]] * 2]
+        )
         values = [rng.choice(formats)(rng) for _ in range(6)]
         values = [damage(value, rng) if rng.random() < 0.8 else value for value in values]
         alone = [fate for index, value in enumerate(values) for fate in self._alone(index, value)]
@@ -209,6 +221,9 @@ class Target:
         except BadRecord as refusal:
             self.sketch.reject(refusal.reason, refusal.detail)
             return [(index, refusal.reason)]
+        if value.startswith(b"["):  # After a space, the general reader takes it.
+            general = self.decoder.decode(b" " + value)
+            assert repr(table.to_pydict()) == repr(general.to_pydict()), "the JSON readers disagree"
         return self._fates(Decoded(index, 1, table), self.sketch.update(table))
 
     def _together(self, values: list[bytes]) -> list[tuple[int, Any]]:
