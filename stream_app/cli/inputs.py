@@ -75,6 +75,7 @@ def calibrate_market(
     """Calibrate on a sample of each vendor's rows, and say which columns were left out."""
     options = settings.calibration
     arguments = _calibrate_arguments(options)
+    arguments.setdefault("seed", seed)
     arguments["encoders"] = {**(encoders or {}), **arguments["encoders"]}
     vendors = load_vendors(options.vendors) if options.vendors else {}
     adapted = {}
@@ -83,7 +84,7 @@ def calibrate_market(
         for vendor, table in samples.items():
             adapted[vendor] = adapt(table, vendors.get(vendor), arguments["encoders"], settings.device)
             bars.advance(task, len(table))
-        calibration = calibrate(adapted, **{"seed": seed} | arguments)
+        calibration = calibrate(adapted, **arguments)
     _say_left_out(calibration.layout)
     policy = _override(Policy(), settings.policy)
     fields = {"name": name, "calibration": calibration, "policy": policy, "vendors": vendors}

@@ -19,7 +19,7 @@ MAX_DECIMAL_BYTES = 32  # 76 digits, where databases stop.
 _OUR_DECIMAL = "feedworth-decimal"
 
 
-def _read_decimal(data: bytes, schema: dict[str, Any], _: object) -> float:
+def _read_decimal(data: bytes, schema: Any, _: object) -> float:
     """fastavro's own reader is quadratic: it takes minutes over a decimal of a megabyte."""
     if len(data) > MAX_DECIMAL_BYTES:
         raise ValueError(f"a decimal has over {MAX_DECIMAL_BYTES} bytes")

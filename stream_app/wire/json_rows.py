@@ -56,7 +56,8 @@ def _read_uniform(value: bytes) -> pa.Table | None:
         first = from_json(value[1 : value.index(b"}", 0, UNIFORM_ROW_BYTES) + 1])
         if not isinstance(first, dict) or not first:
             return None
-        kinds = tuple(float if cell is None else type(cell) for cell in plain_row(first).values())
+        row = plain_row(first)
+        kinds: tuple[Any, ...] = tuple(float if cell is None else type(cell) for cell in row.values())
         if set(kinds) == {float}:
             from stream_app.wire.json_numbers import read_numbers  # It imports numba.
 
@@ -73,7 +74,7 @@ def _read_uniform(value: bytes) -> pa.Table | None:
 
 
 @lru_cache(maxsize=64)
-def _uniform_reader(names: tuple[str, ...], kinds: tuple[type, ...]) -> msgspec.json.Decoder[Any]:
+def _uniform_reader(names: tuple[str, ...], kinds: tuple[Any, ...]) -> msgspec.json.Decoder[Any]:
     fields = {f"column{index}": _CELLS[kind] for index, kind in enumerate(kinds)}
     rename = dict(zip(fields, names, strict=True))
     row = msgspec.defstruct("Row", fields.items(), rename=rename, forbid_unknown_fields=True, gc=False)

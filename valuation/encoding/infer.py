@@ -26,7 +26,7 @@ class _Samples:
     """Each column's cells, by vendor, under the first spelling of its name."""
 
     def __init__(self, tables: Sequence[pa.Table]):
-        named = next((table.column_names for table in tables if not is_array(table)), [])
+        named: list[str] = next((table.column_names for table in tables if not is_array(table)), [])
         self.names: dict[str, str] = {}
         self.cells: dict[str, list[pa.Array]] = {}
         for table in (name_columns(table, named) for table in tables):

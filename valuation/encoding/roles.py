@@ -47,7 +47,7 @@ def _kind(column: pa.Array) -> Kind:
 
 def kind_of(samples: Sequence[pa.Array]) -> Kind:
     """Return the kind that most vendors give a column. Numbers win a tie, as text can spell them."""
-    kinds = [kind for kind in map(_kind, samples) if kind != "empty"]
+    kinds: list[Kind] = [kind for kind in map(_kind, samples) if kind != "empty"]
     return max(sorted(set(kinds)), key=lambda kind: (kinds.count(kind), kind == "number"), default="empty")
 
 
