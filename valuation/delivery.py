@@ -8,6 +8,7 @@ from valuation.ranking.appraise import appraise
 from valuation.ranking.streams import MIN_FOLDS_TO_DECIDE, MIN_ROWS_TO_DECIDE
 from valuation.sketch.sketch import Sketch
 
+FAULTY = 0.05  # The share of unusable or repeated rows, beyond the preview's, that fails a delivery.
 Verdict = Literal["consistent", "differs", "undecided"]
 
 
@@ -18,7 +19,7 @@ class Verification(Frozen):
     schema_version: Literal[1] = 1
     vendor: str
     verdict: Verdict
-    """`differs`: the distance is proven to exceed the tolerance. `consistent`: it is not."""
+    """`differs`: the distance is proven to exceed the tolerance, or many rows are unusable or repeats."""
     summary: str
     confidence: float
     tolerance: float
@@ -58,10 +59,12 @@ def verify(
         summary = f"The delivery differs from the preview, by {distance:.3f}. {entry.explanation}"
     else:
         summary = f"The delivery is consistent with the preview: they are at most {high:.3f} apart."
+    if faults := _faults(entry, preview):
+        verdict, summary = "differs", f"{faults} Of the rest: {summary[0].lower()}{summary[1:]}"
     return Verification(
         vendor=vendor,
         verdict=verdict,
-        summary=summary + _caveats(entry),
+        summary=summary,
         confidence=policy.confidence,
         tolerance=policy.tolerance,
         distance=distance,
@@ -82,8 +85,16 @@ def _obstacle(delivered: Sketch, preview: Sketch, policy: Policy) -> str:
     return f"Undecided: the delivery and the preview each need {MIN_ROWS_TO_DECIDE} new rows{panes}."
 
 
-def _caveats(entry: VendorValue) -> str:
-    rejected, repeated = sum(each.count for each in entry.rejections), entry.rows - (entry.fresh_rows or 0)
-    return (f" {rejected:,} delivered rows could not be used." if rejected else "") + (
-        f" About {repeated:,} of its {entry.rows:,} rows are repeats." if repeated else ""
+def _faults(entry: VendorValue, preview: Sketch) -> str:
+    """Say what the distance cannot: that rows were unusable, or sent twice."""
+    spoilt, usual = (
+        (refused := sum(each.count for each in rejections)) / max(refused + rows, 1)
+        for rejections, rows in ((entry.rejections, entry.rows), (preview.tally.rejections, preview.count))
     )
+    repeated = 1 - (entry.fresh_rows or 0) / entry.rows if entry.rows else 0
+    faults = [
+        f"{spoilt:.0%} of the delivered rows are unusable, against {usual:.0%} of the preview's."
+        * (spoilt > usual + FAULTY),
+        f"About {repeated:.0%} of the delivered rows are repeats." * (repeated > FAULTY),
+    ]
+    return " ".join(filter(None, faults))

@@ -14,6 +14,7 @@ from valuation.sketch.sketch import Sketch
 NAMED = 5
 SMALLEST = 0.05  # In standard deviations. Anything less is not worth a buyer's attention.
 STANDARD_ERRORS = 4.5  # Hundreds of figures are compared, and none should be named by chance.
+SCATTER_STREAMS = 8
 FLAT = 0.02  # Added to a spread before its logarithm, which a constant column would not have.
 JOINT = "Each column looks right on its own; the way they vary together differs."
 
@@ -74,14 +75,26 @@ def compare(vendors: Sequence[Sketch], trusted: Sketch | None) -> list[list[Colu
     own, profile = traits(moments, rows), Profile.of(moments, rows)
     present = np.maximum(profile.present, 1)
     missing = (profile.missing * rows[:, None] + 1) / (rows[:, None] + 2)
-    # A spread's variance is that of a column with fairly heavy tails.
     variance = np.stack(
         [profile.spread**2 / present, 2 / present, missing * (1 - missing) / rows[:, None]], 1
     )
+    variance = np.fmax(variance, _variance_of_a_row(streams) / rows[:, None, None])
     usual, its_variance = (own[-1], variance[-1]) if trusted else (median(own), np.median(variance, 0))
     doubt = STANDARD_ERRORS * np.sqrt(variance + its_variance)
     measures = streams[0].features.measures
     return [differences(measures, own[at] - usual, doubt[at]) for at in range(len(vendors))]
+
+
+def _variance_of_a_row(streams: Sequence[Sketch]) -> NDArray[np.float64]:
+    """Estimate it for each trait from how panes scatter, which heavy tails and dependent rows increase."""
+    squares, spare = np.zeros(streams[0].features.measures.shape), 0
+    for sketch in sorted(streams, key=lambda each: -each.count)[:SCATTER_STREAMS]:
+        panes = sketch.panes.held.values()
+        rows = np.array([pane.rows for pane in panes])
+        found = traits(np.array([pane.moments for pane in panes]), rows)
+        squares += np.nansum(rows[:, None, None] * (found - median(found)) ** 2, 0)
+        spare += len(rows) - 1
+    return squares / max(spare, 1)
 
 
 def median(figures: NDArray[Any]) -> NDArray[Any]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from benchmarks import data
 from valuation import Alert, FeatureMap, Sketch, Valuation, Watch
+from valuation.alerts.watch import ACCUSATIONS
 from valuation.kernel.calibration import calibrate
 
 NAMES = ("Gaussian", "CaliH", "Census15", "Credit", "MNIST")
@@ -15,7 +16,6 @@ VENDORS = tuple("abcde")
 PANE_ROWS = 500
 HONEST_PANES = 12
 PANES_ALLOWED = 4
-ACCUSATIONS = ("misreport", "copying", "repeating")
 Change = Callable[[np.ndarray], np.ndarray]
 
 

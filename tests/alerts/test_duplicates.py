@@ -92,3 +92,12 @@ def test_repeats_buy_no_certainty():
     assert often["acme"].estimate == pytest.approx(once["acme"].estimate, abs=1e-4)
     assert often.comparisons[0].margin >= 0.5 * once.comparisons[0].margin
     assert often.comparisons[0].paper_margin == pytest.approx(once.comparisons[0].paper_margin)
+
+
+def test_ranking_files_points_out_copies_and_warns_of_a_leader_that_repeats():
+    acme, bolt, crux, trusted = np.random.default_rng(0).normal(size=(4, 2_000, 3))
+    vendors = {"acme": np.tile(acme, (3, 1)), "bolt": bolt + 1, "crux": np.vstack([bolt[:500] + 1, crux - 1])}
+    result = valuation.rank(vendors, trusted=trusted)
+    assert result.headline.endswith("Beware: acme may be gaming the market.")
+    assert "crux's rows are copies of rows from bolt" in result.notes[0]
+    assert "67% of acme's" in result.notes[1]

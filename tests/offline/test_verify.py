@@ -40,9 +40,12 @@ def test_too_few_rows_and_sorted_rows_decide_nothing_and_say_why(verify, homes):
     verify(ordered, "--independent", status=0)
 
 
-def test_a_padded_delivery_is_pointed_out(verify, homes):
+def test_a_padded_delivery_or_a_spoilt_one_fails(verify, homes):
+    spoilt = homes(5_000, seed=9).astype({"area": object})
+    spoilt.loc[::3, "area"] = "n/k"
+    assert "33% of the delivered rows are unusable" in verify(spoilt, status=1)["summary"]
     padded = homes(1_000, seed=9).sample(5_000, replace=True, random_state=0)
-    assert "repeats" in verify(padded, status=0)["summary"]
+    assert "repeats" in verify(padded, status=1)["summary"]
 
 
 def test_the_preview_must_be_named(cli, market):

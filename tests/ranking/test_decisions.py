@@ -169,3 +169,19 @@ def test_the_map_keeps_the_distances_of_a_flat_market():
         assert math.dist(entry.position, result.reference_positions["trusted"]) == pytest.approx(
             -entry.value, rel=0.02
         )
+
+
+def slow_series(rng, hours=24 * 200, memory_hours=72):
+    values = lfilter([1], [1, -np.exp(-1 / memory_hours)], rng.normal(size=(hours, 2)), axis=0)
+    return pd.DataFrame({"at": 3_600 * np.arange(hours), "x": values[:, 0], "y": values[:, 1]})
+
+
+@pytest.mark.parametrize(("pane_hours", "withheld"), [(1, True), (24, None), (24 * 14, False)])
+def test_panes_shorter_than_the_datas_memory_decide_nothing_wrongly(pane_hours, withheld):
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        vendors, trusted = {name: slow_series(rng) for name in "abc"}, slow_series(rng)
+        result = rank(vendors, trusted=trusted, time=["at"], pane_seconds=3_600 * pane_hours, frequencies=128)
+        assert not any(pair.decided for pair in result.comparisons)
+        assert all((entry.high or 0) == 0 for entry in result.vendors)
+        assert withheld in (None, any("longer --pane" in note for note in result.notes))

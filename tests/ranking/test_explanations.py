@@ -4,6 +4,7 @@ import pytest
 
 import valuation
 from valuation.explain import JOINT
+from valuation.ranking.headline import on_labels
 
 ROWS = 3_000
 
@@ -43,3 +44,19 @@ def test_shuffling_one_column_is_called_a_difference_of_structure():
     vendors = {"acme": homes(1), "bolt": homes(2, price=np.random.default_rng(0).permutation)}
     result = valuation.rank(vendors, trusted=homes(0))
     assert (result["acme"].explanation, result["bolt"].explanation) == (None, JOINT)
+
+
+def test_a_heavy_tailed_column_is_not_blamed_by_chance():
+    rng = np.random.default_rng(0)
+    *vendors, trusted = (
+        pa.table({"lot": rng.lognormal(0, 1.5, ROWS), "x": rng.random(ROWS)}) for _ in range(21)
+    )
+    result = valuation.rank(
+        {f"v{at}": each for at, each in enumerate(vendors)}, trusted=trusted, frequencies=64
+    )
+    assert [entry.differences for entry in result.vendors] == [[]] * 20
+
+
+def test_a_leader_with_far_worse_labels_is_pointed_out():
+    assert "trained on bolt" in on_labels("acme", {"acme": -0.12, "bolt": -0.02})[0]
+    assert on_labels("acme", {"acme": -0.03, "bolt": -0.02}) == on_labels(None, {}) == []

@@ -19,13 +19,15 @@ _AGAINST: dict[Against, str] = {
     "market": "while the other vendors did not",
     "trusted": "while your trusted stream did not",
     "other_vendor": "while the only other feed did not",
-    "own_history": "and there is no other feed to show whether the world changed too",
+    "own_history": "and no other feed was sending that could show whether the world changed too",
 }
 
 
 def columns(move: Move, measures: Measures) -> list[ColumnDifference]:
     """Return the columns in which a move shows."""
-    change = np.where(np.abs(move.latest) > np.abs(move.traits), move.latest, move.traits)
+    change = np.where(
+        np.abs(move.latest) > np.maximum(np.abs(move.traits), move.limits), move.latest, move.traits
+    )
     return explain.differences(measures, change, NAMING * move.limits)
 
 

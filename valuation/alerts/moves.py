@@ -112,7 +112,7 @@ class Moves:
         self.against = (
             "own_history" if alone
             else "trusted" if voters == [TRUSTED]
-            else "other_vendor" if len(readings) == 2
+            else "other_vendor" if len(self.tracks) == 2
             else "market"
         )  # fmt: skip
         if alone and self.market.baseline:

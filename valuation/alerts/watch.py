@@ -10,7 +10,10 @@ from valuation.alerts.rounds import TRUSTED, Round, Rounds
 from valuation.alerts.track import Track
 from valuation.kernel.features import FeatureMap
 from valuation.messages import Alert, Valuation, VendorValue, WatchStatus
+from valuation.ranking.headline import warned
 from valuation.sketch.sketch import Sketch
+
+ACCUSATIONS = ("misreport", "copying", "repeating")
 
 
 class Watch:
@@ -63,7 +66,12 @@ class Watch:
         book.settle("ic_at_risk", levels.ic_at_risk(valuation, book.subjects("ic_at_risk")))
         disagree = levels.references_disagree(valuation, book.subjects("references_disagree"))
         book.settle("references_disagree", disagree)
-        update = {"firing": book.firing, "vendors": [self._annotated(entry) for entry in valuation.vendors]}
+        firing = book.firing
+        update = {
+            "headline": warned(valuation, {alert.vendor for alert in firing if alert.kind in ACCUSATIONS}),
+            "firing": firing,
+            "vendors": [self._annotated(entry) for entry in valuation.vendors],
+        }
         return valuation.model_copy(update=update), book.collect()
 
     def _judge(self, closed: Round, streams: Mapping[str, Sketch], valuation: Valuation) -> None:

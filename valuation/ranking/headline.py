@@ -1,9 +1,9 @@
 """The answer in words. Without a trusted sample, no sentence here calls a vendor the best."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import compress
 
-from valuation.messages import Comparison, Reference
+from valuation.messages import Comparison, Reference, Valuation
 from valuation.ranking.ladder import Ladder
 from valuation.ranking.streams import MIN_FOLDS_TO_DECIDE, MIN_ROWS, MIN_ROWS_TO_DECIDE
 from valuation.ranking.survey import Survey
@@ -30,7 +30,7 @@ def _open_pair(survey: Survey, pair: Comparison) -> str:
     """Say what it would take to settle a pair."""
     streams, both = survey.streams, [survey.names.index(pair.better), survey.names.index(pair.worse)]
     if pair.limited_by is None:
-        return "neighbouring rows are too alike for a margin"
+        return f"neighbouring {'panes' if survey.short_panes else 'rows'} are too alike for a margin"
     if streams.blocked and streams.folds[both].min() < MIN_FOLDS_TO_DECIDE:
         return f"settling it takes rows from at least {MIN_FOLDS_TO_DECIDE} panes of time"
     if pair.limited_by == "frequencies":
@@ -66,6 +66,15 @@ def ranked(
     return f"{leader} looks {first}{verdict}{rest}."
 
 
+def warned(valuation: Valuation, accused: Collection[str | None]) -> str:
+    """Return the headline, with a warning if a vendor that it speaks well of stands accused."""
+    praised = [entry.vendor for entry in valuation.vendors if entry.rank == 1]
+    if praised and valuation.reference != "trusted":
+        praised += filter(None, (valuation.most_typical, valuation.cleanest))
+    named = [vendor for vendor in dict.fromkeys(praised) if vendor in accused]
+    return valuation.headline + (f" Beware: {listed(named)} may be gaming the market." if named else "")
+
+
 def unranked(survey: Survey | None, reference: Reference) -> str:
     """Say why there is no ranking."""
     if survey is None:
@@ -86,7 +95,12 @@ def unranked(survey: Survey | None, reference: Reference) -> str:
 def notes(survey: Survey, reference: Reference, xi: float | None) -> list[str]:
     """Return what a buyer should know before relying on the values."""
     said = []
-    if survey.dependent.any():
+    if survey.short_panes:
+        said.append(
+            "Neighbouring panes of time are alike, so margins would be too narrow, and are withheld. "
+            "Choose a longer --pane: several times as long as the data's memory."
+        )
+    elif survey.dependent.any():
         alike = listed(list(compress([*survey.names, "the trusted sample"], survey.dependent)))
         said.append(
             f"Neighbouring rows are alike in {alike}, so margins that rest on them would be too narrow, and "
@@ -109,3 +123,17 @@ def notes(survey: Survey, reference: Reference, xi: float | None) -> list[str]:
     if survey.streams.exact and "core" in survey.standings:
         said.append("Values against the core come from the sketch, as it has no exact form.")
     return said
+
+
+def on_labels(leader: str | None, conditional: Mapping[str, float]) -> list[str]:
+    """Warn when the leader's labels teach a learner much less than another vendor's do."""
+    best = max(conditional, key=conditional.__getitem__, default="")
+    if leader not in conditional or conditional[leader] >= min(
+        2 * conditional[best], conditional[best] - 0.02
+    ):
+        return []
+    return [
+        f"A learner trained on {best} predicts the reference's labels far better than one trained on "
+        f"{leader} (conditional value {conditional[best]:.3f} against {conditional[leader]:.3f}). "
+        "The ranking weighs all rows alike, so a rare class counts for little in it."
+    ]

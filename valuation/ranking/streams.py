@@ -1,7 +1,7 @@
 """Streams' fold sums, rearranged into what every estimate and margin is computed from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -92,6 +92,26 @@ class Streams:
     def noise(self) -> NDArray[np.float64]:
         """The expected squared error of each mean, were its rows independent: (1 − ‖μ‖²)/(m − 1)."""
         return np.asarray(np.maximum(1 - array(self.points.square().sum(1)), 0) / (self.fresh - 1))
+
+    def persistence(self) -> float:
+        """Return how alike neighbouring folds are in the median stream, as a correlation.
+
+        What all streams share, such as the season, cancels in a distance, and what one stream alone does
+        must not count for the others. So each stream gives the lesser: with the shared part, or without.
+        """
+        shared, found = self.deviations.mean(0), []
+        for own, folds in zip(self.deviations, self.folds, strict=True):
+            views = [own, own - shared] if len(self.folds) > 1 else [own]
+            alike = min(float((v * v.roll(1, 0)).sum() / v.square().sum().clamp(min=1e-30)) for v in views)
+            found.append(alike + 1 / max(folds - 1, MIN_FOLDS_TO_DECIDE))  # Deviations sum to zero.
+        return float(np.median(found))
+
+    def widened(self, persistence: float) -> Self:
+        """Return the streams with the errors of an AR(1) series that has this correlation."""
+        factor = (1 + persistence) / (1 - persistence)
+        return replace(
+            self, deviations=self.deviations * factor**0.5, deviation_squares=self.deviation_squares * factor
+        )
 
     def mix(self, weights: NDArray[np.float64]) -> torch.Tensor:
         """Return the deviations of a weighted sum of the streams."""

@@ -17,6 +17,7 @@ from valuation.ranking.standing import Standing, stand
 from valuation.ranking.streams import Streams, Sums
 from valuation.sketch.sketch import Sketch
 
+PERSISTENT, TOO_PERSISTENT = 0.1, 0.5  # Correlations of neighbouring panes: to allow for, and to give up at.
 Rows = Mapping[str | None, NDArray[np.float32]]
 Stream = TypeVar("Stream")
 
@@ -56,6 +57,12 @@ class Survey:
         self.dependent = np.array(
             [not policy.independent and each.neighbours.alike for each in everyone.values()]
         )
+        persistence = self.streams.persistence() if self.streams.blocked else 0.0
+        self.short_panes = persistence > TOO_PERSISTENT and not policy.independent
+        """Neighbouring panes are so alike that no correction can be relied on."""
+        self.dependent |= self.short_panes
+        if persistence > PERSISTENT and not policy.independent:
+            self.streams = self.streams.widened(min(persistence, TOO_PERSISTENT))
         self.outside_core: list[str] = []
         self.yardsticks: dict[Reference, Yardstick] = {}
         self.standings: dict[Reference, Standing] = {}

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from valuation.alerts import duplicates
+from valuation.alerts.rounds import TRUSTED
 from valuation.encoding.tables import Table, is_table, to_arrow
 from valuation.errors import InputError, validated
 from valuation.kernel.calibration import SAMPLE_ROWS, spread_sample, widen
@@ -13,6 +15,7 @@ from valuation.kernel.features import Device, FeatureMap
 from valuation.messages import Reference, Valuation
 from valuation.policy import Policy
 from valuation.ranking.appraise import appraise
+from valuation.ranking.headline import warned
 from valuation.ranking.survey import with_trusted
 from valuation.sketch.chunks import chunk_rows
 from valuation.sketch.sketch import Sketch
@@ -76,13 +79,19 @@ def rank(
         from valuation.conditional import conditional_values  # scikit-learn is slow to import.
 
         conditional = conditional_values(by_vendor, reference_sketch, learner=learner)
-    return appraise(
+    result = appraise(
         by_vendor,
         reference_sketch,
         policy,
         market=market,
         conditional=conditional,
         exact_rows=exact_rows if exact else None,
+    )
+    samples = duplicates.views({name or TRUSTED: sketch for name, sketch in sketches.items()})
+    found = [*duplicates.copying(samples[:1], ()), *duplicates.repeating(samples[:1], ())]
+    headline = warned(result, {vendor for each in found for vendor in each.vendors})
+    return result.model_copy(
+        update={"headline": headline, "notes": [*(f.summary for f in found), *result.notes]}
     )
 
 
