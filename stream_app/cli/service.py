@@ -97,7 +97,7 @@ def serve(
 def accept(vendor: Vendor, market: MarketFile, broker: Broker) -> None:
     """Take a vendor's changed data as its new normal, which resolves its misreport alert."""
     _command("accept", vendor, market, broker)
-    say(f"Sent: the recent rows of {vendor!r} become its baseline.")
+    say(f"Sent: the next rows of {vendor!r} make its new baseline.")
 
 
 def remove(vendor: Vendor, market: MarketFile, broker: Broker) -> None:
