@@ -147,4 +147,4 @@ def long_streams(world: World, seeds: int, rows: int) -> tuple[int, int]:
             trial.feed(rows // 10, rows // 10)
             decided |= trial.survey().margins["trusted"].pairs(np.arange(2)).decided
         ways += decided
-    return ways[0, 1], ways[1, 0]
+    return int(ways[0, 1]), int(ways[1, 0])
