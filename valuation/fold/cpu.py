@@ -61,7 +61,7 @@ class CpuEngine:
         self, rows: NDArray[np.float32], groups: NDArray[np.int32], plan: loops.Arrangement
     ) -> NDArray[np.float64]:
         sums = np.empty((2 * len(plan.sizes), self._frequencies))
-        near = loops.tiled(rows, plan.near), tuple(groups.take(plan.near, 1))
+        near = loops.tiled(rows, plan.near), tuple(groups.take(np.asarray(plan.near), 1))
         work = partial(loops.fold, rows, groups, plan, *near, self._panels, self._precise_panels, sums)
         _in_shares(work, len(self._panels), len(rows))
         return sums

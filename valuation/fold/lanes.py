@@ -11,14 +11,17 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
 from numba.core.registry import cpu_target
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 # Six vectors and one more operand fill the registers: 32 of 16 floats with AVX-512, 16 of 8 with AVX2,
 # 32 of 4 with NEON. The features are those that numba compiles for, and keys its cache by.
 LANES = 64 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 16
+
+# numba passes an intrinsic's first argument itself, which its type hints do not say.
+intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = extending.intrinsic
 
 
 class Lanes(types.Type):

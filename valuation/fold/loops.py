@@ -125,7 +125,7 @@ def _aligned(size: int, dtype: Any) -> Array:
 
 
 @njit(forceinline=True, fastmath={"reassoc", "contract"})
-def _squared_length(rows: Array, row: int) -> float:
+def _squared_length(rows: Array, row: int) -> Any:
     total = np.float32(0)
     for column in range(rows.shape[1]):
         total += rows[row, column] * rows[row, column]

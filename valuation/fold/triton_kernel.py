@@ -8,6 +8,9 @@ Both products run on tensor cores in float16, and lose nothing by it.
   two digits that float16 holds exactly; their sums stay below 2²⁴, so float32 holds those exactly too.
 """
 
+# Triton compiles annotations into a kernel's signature, so only constants have one.
+# mypy: allow-untyped-defs
+
 import triton
 import triton.language as tl
 

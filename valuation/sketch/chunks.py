@@ -94,7 +94,7 @@ def _keys(features: FeatureMap, piece: _Piece, cells: NDArray[np.int32]) -> list
     """Return each row's fold, pane and cell. They depend on the row and its place in the stream alone."""
     schema = features.schema
     numbers = np.arange(piece.first_row, piece.first_row + len(piece.rows))
-    if piece.times is None:
+    if piece.times is None or schema.pane_seconds is None:
         return [numbers % FOLDS, numbers // schema.pane_rows, cells.astype(np.int64)]
     panes = (piece.times // schema.pane_seconds).astype(np.int64)
     return [panes % FOLDS, panes, cells.astype(np.int64)]

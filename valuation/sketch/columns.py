@@ -66,7 +66,7 @@ class Measures:
 
 
 @compiled
-def _power_sums(rows: Array, group: Array, groups: int, limit: float) -> Array:
+def _power_sums(rows: Array, group: Array, groups: int, limit: np.float32) -> Array:
     sums = np.zeros((groups, 2, rows.shape[1]))
     for row in range(len(rows)):
         first, second = sums[group[row], 0], sums[group[row], 1]

@@ -53,7 +53,7 @@ class Sample(NamedTuple):
 
 
 _TYPES = {"hashes": np.uint64, "counts": np.int64, "arrivals": np.float64, "cells": np.int16}
-EMPTY = Sample(0, *(np.empty(0, kind) for kind in _TYPES.values()))  # type: ignore[arg-type]
+EMPTY = Sample(0, *(np.empty(0, kind) for kind in _TYPES.values()))
 
 
 class Hashes:
