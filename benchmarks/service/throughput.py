@@ -70,17 +70,16 @@ def warmed_up(site: Site, encode: Format) -> tuple[Service, int]:
     return service, 50 * RECORD_ROWS
 
 
-def service_rate(site: Site, encode: Format, total: int) -> float:
-    """The process is suspended while the backlog is written, so that it then works at full load."""
+def service_rates(site: Site, encode: Format, total: int, rounds: int) -> Iterator[float]:
+    """The process is suspended while each backlog is written, so that it then works at full load."""
     service, done = warmed_up(site, encode)
-    start = cpu_seconds(service)
-    service.process.send_signal(signal.SIGSTOP)
-    load(site, encode, total, seed=2)
-    service.process.send_signal(signal.SIGCONT)
-    await_rows(site, done + total)
-    rate = total / (cpu_seconds(service) - start)
-    service.stop()
-    return rate
+    for turn in range(1, rounds + 1):
+        start = cpu_seconds(service)
+        service.process.send_signal(signal.SIGSTOP)
+        load(site, encode, total, seed=1 + turn)
+        service.process.send_signal(signal.SIGCONT)
+        await_rows(site, done + turn * total)
+        yield total / (cpu_seconds(service) - start)
 
 
 def memory_rate(site: Site, total: int = 1_000_000) -> float:
@@ -108,23 +107,28 @@ def empty_agent_rate(site: Site, records: int) -> float:
 
 
 def rates(kafka: LocalKafka) -> Iterator[list[str]]:
-    for name, encode, total, target in (
-        ("Arrow, 1,000 rows a record", arrow, 10_000_000, 0.5),
-        ("JSON, 1,000 rows a record", json_array, 4_000_000, 0.25),
-        ("JSON, one row a record", json_rows, 400_000, 0.7),
+    """The rival runs after each round, so that a change in the machine's speed touches both."""
+    for name, encode, total, rounds, target in (
+        ("Arrow, 1,000 rows a record", arrow, 4_000_000, 5, 0.5),
+        ("JSON, 1,000 rows a record", json_array, 1_500_000, 5, 0.25),
+        ("JSON, one row a record", json_rows, 200_000, 1, 0.7),
     ):
+        one_row = encode is json_rows
         with new_site(kafka) as site:
-            rate = service_rate(site, encode, total)
-            one_row = encode is json_rows
-            peer = empty_agent_rate(site, 50_000) if one_row else memory_rate(site)
-            against = "an empty Faust agent" if one_row else "Sketch.update"
-            yield [name, f"{rate:,.0f}", f"{against}, {peer:,.0f}", f"{rate / peer:.2f}", str(target)]
+            pairs = [
+                (rate, empty_agent_rate(site, 50_000) if one_row else memory_rate(site))
+                for rate in service_rates(site, encode, total, rounds)
+            ]
+        (rate, peer), ratios = np.median(pairs, axis=0), [ours / theirs for ours, theirs in pairs]
+        against = f"{'an empty Faust agent' if one_row else 'Sketch.update'}, {peer:,.0f}"
+        spread = f"{np.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
+        yield [name, f"{rate:,.0f}", against, spread, str(target)]
 
 
 def latency(kafka: LocalKafka) -> Iterator[list[str]]:
     """Time each record from when it is due to be sent to the first valuation read whose offsets cover it."""
     with new_site(kafka) as site:
-        pace = service_rate(site, arrow, 5_000_000) / 2
+        pace = statistics.median(service_rates(site, arrow, 2_000_000, 3)) / 2
     with new_site(kafka) as site:
         warmed_up(site, arrow)
         waiting: dict[str, list[tuple[int, float]]] = defaultdict(list)

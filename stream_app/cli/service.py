@@ -1,7 +1,6 @@
 """`serve`, and the operator's commands: `vendor` and `state`."""
 
 import asyncio
-import logging
 from difflib import get_close_matches
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -11,6 +10,7 @@ import typer
 from stream_app.cli import playback
 from stream_app.cli.options import Broker, Device, MarketFile
 from stream_app.cli.output import say
+from stream_app.service.logs import start_logging
 from stream_app.service.settings import LOOPBACK, PORT, Listener, Role, ServeSettings
 
 if TYPE_CHECKING:
@@ -87,8 +87,7 @@ def serve(
         stall_seconds,
         max_vendors,
     )
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s", force=True)
-    logging.getLogger("stream_app").setLevel(logging.INFO)
+    start_logging()
     from stream_app.service import serve as service
 
     asyncio.run(service.serve(loaded, connection, settings, listener))

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import partial
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 
@@ -32,6 +33,10 @@ class Context:
     watchdog: Watchdog
 
     async def load(self, slots: Collection[str], duty: str) -> Assembler:
-        """Read what is stored for some slots. Each record read is progress in `duty`."""
+        """Read what is stored for slots that are now ours to write. Each record is progress in `duty`.
+
+        What others go on writing is not waited for: it belongs to other slots, or can be folded again.
+        """
         async with store.reading_patiently(self.connection, self.topics.checkpoints, slots) as reader:
-            return await store.assemble(reader, lambda slot: slot in slots, lambda: self.watchdog.beat(duty))
+            beat = partial(self.watchdog.beat, duty)
+            return await store.assemble(reader, lambda slot: slot in slots, beat, chase=False)

@@ -85,16 +85,21 @@ class Reader:
         found = await self._client.getmany(*partitions, timeout_ms=POLL_MS, max_records=POLL_RECORDS)
         return [record for records in found.values() for record in records]
 
-    async def to_end(self) -> AsyncIterator[ConsumerRecord]:
-        """Yield all records, a partition at a time, so that few checkpoints are half assembled at once."""
+    async def to_end(self, *, chase: bool = True) -> AsyncIterator[ConsumerRecord]:
+        """Yield all records, a partition at a time, so that few checkpoints are half assembled at once.
+
+        Compaction may remove what we had yet to read, in favour of something written since. With `chase`
+        the end is therefore asked for again, which lasts for as long as the writers keep ahead.
+        """
         for partition in self._partitions:
             self._client.pause(*self._partitions)
             self._client.resume(partition)
-            # The end is asked for again, because compaction may have removed what we had yet to read.
             while (end := await self._end(partition)) > await self._client.position(partition):
                 while end > await self._client.position(partition):
                     for record in await self.poll(partition):
                         yield record
+                if not chase:
+                    break
         self._client.resume(*self._partitions)
 
     async def skip_to_last(self, records: int = 1) -> None:
@@ -156,10 +161,12 @@ async def assemble(
     reader: Reader,
     wanted: Callable[[str], bool] = lambda slot: True,
     progress: Callable[[], None] = lambda: None,
+    *,
+    chase: bool = True,
 ) -> Assembler:
     """Return an assembler that has been fed to the end of the checkpoint topic."""
     assembler = Assembler(wanted)
-    async for record in reader.to_end():
+    async for record in reader.to_end(chase=chase):
         assembler.feed(record.key, record.value)
         progress()
     if assembler.damaged:

@@ -1,7 +1,9 @@
+import logging
 import subprocess
 import sys
 
 from stream_app.service.health import STUCK, Watchdog
+from stream_app.service.logs import Sparing
 
 
 def wait(watchdog, seconds):
@@ -20,6 +22,18 @@ def test_a_silent_duty_is_named_at_half_the_limit_unless_the_broker_is_away():
     assert watchdog.problem(patience=1) is None
     watchdog.excuse_all()
     assert watchdog.problem() is None
+
+
+def test_an_outage_does_not_flood_the_log_or_hide_our_own_lines():
+    def passed(name, line):
+        records = (
+            logging.makeLogRecord({"name": name, "lineno": line, "created": at / 10}) for at in range(250)
+        )
+        return [record.created for record in records if sparing.filter(record)]
+
+    sparing = Sparing()
+    assert passed("aiokafka.conn", 1) == passed("aiokafka.conn", 2) == [0, 10, 20]
+    assert len(passed("stream_app.service.agents", 3)) == 250
 
 
 def test_a_process_whose_main_thread_hangs_exits():

@@ -17,7 +17,7 @@ from stream_app.market import load_market, save_market
 from stream_app.service.chunks import split
 from stream_app.service.health import STUCK
 from stream_app.service.judge import ALERTS_SLOT
-from stream_app.service.store import stored_checkpoints
+from stream_app.service.store import reading, stored_checkpoints
 from stream_app.wire.dead_letter import PREFIX
 from tests.broker import free_port
 from tests.service.forked import Forked
@@ -205,6 +205,23 @@ def test_a_misreport_outlives_a_crash_fires_once_and_ends_when_accepted(broker, 
         latest = {record.key(): record.value() for record in site.read(site.topics.checkpoints)}
         needed = {key for checkpoint in stored().values() for key, _ in split(checkpoint)}
         assert {key for key, value in latest.items() if value} == needed < latest.keys()
+
+
+def test_a_restore_ends_although_other_workers_write_faster_than_it_reads(broker, market_name, tmp_path):
+    async def read(site, chase):
+        topic, count = site.topics.control, 0
+        async with reading(Connection(broker), topic) as reader:
+            async for _ in reader.to_end(chase=chase):
+                if (count := count + 1) < 20:
+                    site.producer.produce(topic, b"more")
+                    site.flush()
+        return count
+
+    with Site(broker, homes_market(market_name), tmp_path) as site:
+        site.producer.produce(site.topics.control, b"first")
+        site.flush()
+        assert asyncio.run(read(site, chase=False)) == 1
+        assert asyncio.run(read(site, chase=True)) == 21
 
 
 def test_a_missing_broker_or_a_taken_port_is_one_plain_message(tmp_path):
