@@ -59,6 +59,11 @@ ODD_COLUMNS = [
     *(pa.array(["1", None, "long enough for a view"], kind) for kind in (pa.string_view(), pa.binary_view())),
     *(pa.array([b"\xff\xfe", None, b"12"], kind) for kind in (pa.binary(), pa.binary(2), pa.large_binary())),
     pa.array([Decimal("1.5"), None, Decimal("-1e30")]),
+    *(
+        pa.array([1, None, -3], kind(digits)).view(kind(digits, scale))
+        for kind, digits in ((pa.decimal32, 9), (pa.decimal64, 18), (pa.decimal256, 76))
+        for scale in (digits, -digits)
+    ),
     pa.array([1, None, 3], pa.time64("us")),
     pa.array([(1, 2, 3)] * 3, pa.month_day_nano_interval()),
     pa.nulls(3),

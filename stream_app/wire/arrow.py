@@ -21,7 +21,7 @@ MAX_SCHEMA_BYTES = 1 << 20  # The most columns allowed take about half of this.
 MAX_ARRAYS = 1 << 16  # Batches times columns: each takes a few hundred bytes, even when empty.
 _SCHEMA, _DICTIONARY, _BATCH = 1, 2, 3
 _V5 = 4
-_TIMESTAMP, _INTERVAL = 10, 11
+_DECIMAL, _TIMESTAMP, _INTERVAL = 7, 10, 11
 _NANOSECONDS = 2  # pyarrow has no array for an interval of either other unit.
 # A list view or a run can repeat its values without bound; a union has no one type to encode.
 _REFUSED_TYPES = {14: "union", 22: "run-end encoded", 25: "list view", 26: "list view"}
@@ -133,6 +133,9 @@ def _weigh_schema(metadata: bytes) -> bool:
             )
         if kind == _INTERVAL and (details is None or details.scalar(0, "h") != _NANOSECONDS):
             raise BadRecord(Reason.UNSUPPORTED_TYPE, "a column is an interval: send it as a number")
+        # Arrow does not validate the scale, and its casts use it as an index into a table of powers.
+        if kind == _DECIMAL and details and abs(details.scalar(1, "i")) > details.scalar(0, "i"):
+            raise BadRecord(Reason.UNSUPPORTED_TYPE, "a decimal's scale exceeds its precision: send floats")
         repeats_values |= kind in _TEXT_VIEWS or field.child(4) is not None
         size += field.span(0)[1] + _annotation_bytes(field, 6)
         size += details.span(1)[1] if details and kind == _TIMESTAMP else 0

@@ -108,6 +108,10 @@ RECORDS = {
         lambda: column(pa.DictionaryArray.from_arrays([0], pa.array([b"a"], pa.binary_view()))),
     ),
     "months": ("unsupported_type", months),
+    "a decimal's scale": (
+        "unsupported_type",
+        lambda: column(pa.array([1], pa.decimal128(32)).view(pa.decimal128(32, 33_554_433))),
+    ),
     "views": ("expands_too_far", lambda: column(repeated_by_views())),
     "shared names": ("expands_too_far", fields_share_one_long_name),
     "runs": ("unsupported_type", lambda: column(pa.RunEndEncodedArray.from_arrays([90_000], [LONG_TEXT]))),
