@@ -12,7 +12,7 @@ from valuation.sketch.sketch import flush
 
 
 def seconds(vendors: int) -> dict[str, float]:
-    """Time folding 100,000 rows, valuing against `uniform` with every pair's margin, and a whole valuation."""
+    """Time folding 100,000 rows, valuing against `uniform` with all margins, and a whole valuation."""
     rows = normal_rows(100_000, 22)
     features = FeatureMap.calibrate(rows)
     sketches = {f"v{index}": Sketch(features) for index in range(vendors)}

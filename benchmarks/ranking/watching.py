@@ -121,7 +121,7 @@ def _survey(sketches: list[Sketch]) -> Survey:
 
 
 def small_against_large(world: World, runs: int) -> tuple[int, int, int]:
-    """Count the runs in which 300 rows are told from 30,000, and in which `value` and `estimate` favour size."""
+    """Count the runs that tell 300 rows from 30,000, and those where `value` and `estimate` favour size."""
     told = by_value = by_estimate = 0
     for seed in range(runs):
         trial = Trial(world, [spoilt(0.05)] * 3, seed)

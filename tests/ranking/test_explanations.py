@@ -59,4 +59,4 @@ def test_a_heavy_tailed_column_is_not_blamed_by_chance():
 
 def test_a_leader_with_far_worse_labels_is_pointed_out():
     assert "trained on bolt" in on_labels("acme", {"acme": -0.12, "bolt": -0.02})[0]
-    assert on_labels("acme", {"acme": -0.03, "bolt": -0.02}) == on_labels(None, {}) == []
+    assert on_labels("acme", {"acme": -0.03, "bolt": -0.02}) == on_labels("acme", {}) == []

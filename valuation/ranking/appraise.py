@@ -54,7 +54,7 @@ def appraise(
         usable = trusted if trusted is not None and trusted.count >= MIN_ROWS else None
         survey = Survey(valued, usable, policy, fresh, exact_rows)
         summary = _summary(survey, reference, policy, [vendors[name] for name in valued])
-        summary["notes"] += headline.on_labels(survey.leader(reference), conditional or {})
+        summary["notes"] += headline.on_labels(survey.leader(reference) or "", conditional or {})
     entries = (VendorValue(**fields) for fields in vendors.values())
     return Valuation(
         market=market,

@@ -125,7 +125,7 @@ def notes(survey: Survey, reference: Reference, xi: float | None) -> list[str]:
     return said
 
 
-def on_labels(leader: str | None, conditional: Mapping[str, float]) -> list[str]:
+def on_labels(leader: str, conditional: Mapping[str, float]) -> list[str]:
     """Warn when the leader's labels teach a learner much less than another vendor's do."""
     best = max(conditional, key=conditional.__getitem__, default="")
     if leader not in conditional or conditional[leader] >= min(

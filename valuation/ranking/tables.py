@@ -87,8 +87,8 @@ def rank(
         conditional=conditional,
         exact_rows=exact_rows if exact else None,
     )
-    samples = duplicates.views({name or TRUSTED: sketch for name, sketch in sketches.items()})
-    found = [*duplicates.copying(samples[:1], ()), *duplicates.repeating(samples[:1], ())]
+    lifetime = duplicates.views({name or TRUSTED: sketch for name, sketch in sketches.items()})[:1]
+    found = [*duplicates.copying(lifetime, ()), *duplicates.repeating(lifetime, ())]
     headline = warned(result, {vendor for each in found for vendor in each.vendors})
     return result.model_copy(
         update={"headline": headline, "notes": [*(f.summary for f in found), *result.notes]}

@@ -27,7 +27,7 @@ def pack(arrays: Arrays, *, kind: str, version: int, fingerprint: str) -> bytes:
 
 
 def unpack(data: bytes, *, kind: str, version: int, fingerprint: str) -> Arrays:
-    """Return the arrays of a stored object, having checked that it is whole and is what the caller expects."""
+    """Return the arrays of a stored object, having checked that it is whole and is the one expected."""
     try:
         arrays = safetensors.numpy.load(data)
         header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
