@@ -17,6 +17,7 @@ from stream_app.intake import adapt
 from stream_app.market import Market, load_market, load_vendors, validate
 from stream_app.pretrained import DEFAULT_IMAGE_MODEL, DEFAULT_TEXT_MODEL
 from stream_app.wire import vendor_name
+from valuation.encoding import cells
 from valuation.encoding.encoder import Encoder
 from valuation.encoding.schema import Schema, column_key
 from valuation.errors import InputError
@@ -49,8 +50,9 @@ def open_inputs(
 ) -> Inputs:
     """Open the files, and load the market or calibrate one on them. `--seed` overrides `seed`."""
     reading = asdict(settings.reading)
-    vendors = _by_vendor([open_source(path, **reading) for path in files])
+    opened = [open_source(path, **reading) for path in files]
     trusted = open_source(settings.trusted, **reading) if settings.trusted else None
+    vendors = _by_vendor(_without(trusted, opened) if trusted else opened)
     sources = vendors | ({TRUSTED: trusted} if trusted else {})
     if market_file:
         market = _load(market_file, settings)
@@ -86,6 +88,7 @@ def calibrate_market(
             bars.advance(task, len(table))
         calibration = calibrate(adapted, **arguments)
     _say_left_out(calibration.layout)
+    _notice_letter_case(calibration.layout, adapted)
     policy = _override(Policy(), settings.policy)
     fields = {"name": name, "calibration": calibration, "policy": policy, "vendors": vendors}
     market = validate(Market, fields, str(options.vendors))
@@ -110,6 +113,14 @@ def market_from_broker(broker: str, settings: Settings, *, name: str, seed: int)
         trusted = open_source(settings.trusted, **asdict(settings.reading)).sample(SAMPLE_ROWS)
     samples |= {} if trusted is None else {TRUSTED: trusted}
     return calibrate_market(samples, settings, name=name, seed=seed), trusted is not None
+
+
+def _without(trusted: Source, sources: list[Source]) -> list[Source]:
+    """A pattern such as *.csv also matches the trusted file, which would then win."""
+    others = [source for source in sources if not source.path.samefile(trusted.path)]
+    if 0 < len(others) < len(sources):
+        say(f"Left out {trusted.path} as a vendor: it is the trusted sample.")
+    return others or sources
 
 
 def _by_vendor(sources: Sequence[Source]) -> dict[str, Source]:
@@ -154,6 +165,21 @@ def _sample(vendors: Mapping[str, Source]) -> dict[str, pa.Table]:
 def _say_left_out(layout: Schema) -> None:
     for column, reason in layout.ignored.items():
         say(f"Left out the column {column!r}: {reason}")
+
+
+def _notice_letter_case(layout: Schema, samples: Mapping[str, pa.Table]) -> None:
+    categorical = {column_key(column.name) for column in layout.columns if column.kind == "category"}
+    spellings: dict[tuple[str, str], str] = {}
+    for table in samples.values():
+        for name, column in zip(table.column_names, map(cells.plain, table.columns), strict=True):
+            key = column_key(name)
+            if key not in categorical or not cells.is_text(column.type):
+                continue
+            for word in cells.text(column).drop_null().unique().to_pylist():
+                if (first := spellings.setdefault((key, word.casefold()), word)) != word:
+                    say(f"In the column {name!r}, {first!r} and {word!r} differ, as letter case counts.")
+                    categorical.remove(key)
+                    break
 
 
 def _notice_day_numbers(market: Market, samples: Mapping[str, pa.Table]) -> None:

@@ -86,11 +86,16 @@ def publish(
 async def _destination(
     connection: "Connection", topics: "Topics", vendor: str | None, own: bool | None
 ) -> str:
-    if vendor is not None and own is None:
-        async with connection.admin() as admin:
+    from stream_app.kafka.topics import is_absent
+
+    async with connection.admin() as admin:
+        if vendor is not None and own is None:
             own = topics.vendor_prefix + vendor in await admin.list_topics()
+        unserved = await is_absent(admin, topics.results)
     topic = topics.trusted if vendor is None else topics.for_vendor(vendor) if own else topics.samples
     await topics.ensure(connection, [topic])
+    if unserved:
+        say(f"No market {topics.name!r} has been served here yet. Rows will wait for it: check the name.")
     return topic
 
 

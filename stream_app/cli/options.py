@@ -62,7 +62,7 @@ class ReadingOptions:
         str | None, _reading("`dmy` or `mdy`, where dates such as 01/02/2024 leave the order open.", "ORDER")
     ] = None
     encoding: Annotated[
-        str | None, _reading("The encoding of text files, such as `cp1252`. Default: UTF-8.", "NAME")
+        str | None, _reading("The encoding of text files that are not UTF-8, such as `cp1252`.", "NAME")
     ] = None
     sheet: Annotated[str | None, _reading("The sheet, in a workbook that has several.", "NAME")] = None
 
@@ -109,7 +109,11 @@ class CalibrationOptions:
     ] = None
     pane: Annotated[
         str | None,
-        _calibration("A pane's length: `7d`, `12h` or `30m` with `--time`, else a number of rows.", "SPAN"),
+        _calibration(
+            "A pane's length: `7d`, `12h` or `30m` with `--time`, else a number of rows. Default: 500 rows, "
+            "or the longest of 1s, 10s, 1m, 10m, 1h, 6h, 1d and 7d that cuts the period into 100 or more.",
+            "SPAN",
+        ),
     ] = None
     encoder: Annotated[
         list[str] | None,

@@ -49,7 +49,7 @@ class DelimitedFile(Grid):
             column_names=[str(place) for place in range(width)],
             block_size=BLOCK_BYTES,
             use_threads=False,  # Line numbers are known only so.
-            encoding=self.conventions.codec,
+            encoding=self._codec,
         )
         misfits: list[arrow_csv.InvalidRow] = []
 

@@ -5,6 +5,7 @@ import io
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import pyarrow as pa
@@ -22,7 +23,7 @@ log = logging.getLogger("stream_app.files")
 
 @dataclass(frozen=True)
 class Conventions:
-    """What the user says of a file. `decimal` and `dates` apply only where the file leaves them open."""
+    """What the user says of a file. Each applies only where the file itself leaves the question open."""
 
     decimal: str | None = None
     dates: str | None = None
@@ -127,5 +128,18 @@ class Source:
         return pa.input_stream(self.path.open("rb"), compression=split_name(self.path)[2])
 
     def _open_text(self) -> io.TextIOWrapper:
-        codec = self.conventions.codec
+        codec = self._codec
         return io.TextIOWrapper(self._open(), "utf-8-sig" if codec == "utf-8" else codec, newline="")
+
+    @cached_property
+    def _codec(self) -> str:
+        """The stated encoding, unless the whole file is UTF-8: one command reads many vendors' files."""
+        stated = self.conventions.codec
+        if stated == "utf-8":
+            return stated
+        try:
+            with io.TextIOWrapper(self._open(), "utf-8") as text:
+                wide = any("\0" in block for block in iter(lambda: text.read(BATCH_BYTES), ""))
+        except UnicodeError:
+            return stated
+        return stated if wide else "utf-8"

@@ -109,6 +109,14 @@ async def exists(admin: AIOKafkaAdminClient, topic: str) -> bool:
     return error is errors.NoError
 
 
+async def is_absent(admin: AIOKafkaAdminClient, topic: str) -> bool:
+    """Say whether the topic is known not to exist. One that is hidden from this user may."""
+    try:
+        return not await exists(admin, topic)
+    except errors.TopicAuthorizationFailedError:
+        return False
+
+
 async def _create(admin: AIOKafkaAdminClient, definitions: list[NewTopic]) -> None:
     for topic, code, *explanation in (await admin.create_topics(definitions)).topic_errors:
         error = errors.for_code(code)

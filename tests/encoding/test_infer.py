@@ -5,6 +5,7 @@ import pytest
 from valuation import InputError
 from valuation.encoding.infer import infer_schema
 from valuation.encoding.tables import to_arrow
+from valuation.kernel.calibration import calibrate
 
 
 def vendor(seed, rows=400, **more):
@@ -43,6 +44,15 @@ def test_no_one_vendor_decides_whether_a_column_is_free_text():
     prose = [f"a fine house, number {row}" for row in range(400)]
     assert "note" not in columns([vendor(0, note=prose), vendor(1, note=prose[:4] * 100)])
     assert "city" in columns([vendor(0, city=prose), vendor(1), vendor(2)])
+
+
+def test_one_column_may_be_named_without_a_list():
+    assert set(columns([vendor(0)], ignore="city")) == {"x"}
+
+
+def test_a_misspelt_option_is_named():
+    with pytest.raises(InputError, match="no option 'tolerence'"):
+        calibrate({"acme": vendor(0)}, tolerence=0.1)
 
 
 def test_one_wild_vendor_sets_neither_centre_nor_scale():

@@ -76,6 +76,11 @@ def test_publish_prefers_the_vendors_own_topic(connection, topics, market, file)
     assert f"{topics.samples} as" in run("publish", file, *market, "--shared-topic").stdout
 
 
+def test_publish_warns_of_a_market_that_no_one_serves(broker, topics, market, file):
+    assert run("publish", file, *market).stderr == ""
+    assert "check the name" in run("publish", file, "--name", f"{topics.name}x", "--broker", broker).stderr
+
+
 def test_a_fault_late_in_a_file_sends_nothing(connection, topics, market, tmp_path, monkeypatch):
     monkeypatch.setattr(delimited, "BLOCK_BYTES", 2_000)
     (tmp_path / "acme.csv").write_bytes(b"x,city\n" + b"1,Lyon\n" * 20_000 + "2,Köln\n".encode("cp1252"))

@@ -102,6 +102,25 @@ def test_a_spreadsheets_day_numbers_are_pointed_out(cli, frames, caplog):
     assert "day numbers" in caplog.text
 
 
+def test_the_trusted_file_is_not_also_a_vendor(cli):
+    command = ["rank", "acme.csv", "./trusted.csv", "--trusted", Path("trusted.csv").resolve(), "--json"]
+    result = cli(*command)
+    assert "it is the trusted sample" in result.stderr
+    assert '"vendor":"acme"' in result.stdout and '"vendor":"trusted"' not in result.stdout
+
+
+def test_categories_that_differ_in_letter_case_are_pointed_out_once(cli, frames):
+    frames["bolt"].assign(city=frames["bolt"].city.str.upper()).to_csv("bolt.csv", index=False)
+    assert cli("init", "acme.csv", "bolt.csv", "--name", "homes").stderr.count("letter case counts") == 1
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
+def test_an_encoding_leaves_the_utf8_files_beside_it_alone(cli, frames, encoding):
+    frames["acme"].to_csv("twin.csv", index=False, encoding=encoding)
+    result = cli.rank("acme.csv", "twin.csv", "--trusted", "trusted.csv", "--encoding", encoding)
+    assert result["twin"].value == pytest.approx(result["acme"].value, abs=1e-9)
+
+
 def test_says_what_it_left_out_and_keeps_it_when_asked(cli, frames):
     for name, frame in frames.items():
         frame.assign(row=range(len(frame))).to_csv(f"{name}.csv", index=False)

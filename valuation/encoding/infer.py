@@ -37,6 +37,7 @@ class _Samples:
                 self.cells.setdefault(spelling, []).append(cells.plain(column))
 
     def find(self, names: Iterable[str], role: str) -> list[str]:
+        names = [names] if isinstance(names, str) else list(names)
         for name in names:
             if column_key(name) not in self.names:
                 known = ", ".join(map(repr, list(self.cells)[:30]))

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import inspect
 import json
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
@@ -99,6 +100,8 @@ def calibrate(
     The seed plays no part in which rows are read, so the kernel is the same under every seed, except for
     the directions of categories.
     """
+    if unknown := columns.keys() - inspect.signature(infer_schema).parameters.keys():
+        raise InputError(f"there is no option {min(unknown)!r}: help(valuation.rank) lists the options")
     tables = [spread_sample(to_arrow(samples[vendor]), SAMPLE_ROWS) for vendor in sorted(samples)]
     tables = [table for table in tables if len(table)]
     if not tables:
