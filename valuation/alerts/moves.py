@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from valuation.alerts.rounds import TRUSTED, Round
-from valuation.alerts.track import RECENT_PANES, Move, Reading, Track
+from valuation.alerts.track import RECENT_PANES, Move, Reading, Track, means_of
 from valuation.explain import median, traits
 from valuation.sketch.panes import Pane
 
@@ -38,7 +38,7 @@ def _reading(pane: Pane) -> Reading:
 
 def _consensus(votes: list[Reading]) -> tuple[Reading, NDArray[np.float64]]:
     """Return a mean in which a vote counts for less the further it is from the median, and the weights."""
-    means, noise = np.array([vote.mean for vote in votes]), np.array([vote.noise for vote in votes])
+    means, noise = means_of(votes), np.array([vote.noise for vote in votes])
     apart = np.square(means - np.median(means, axis=0)).sum(1)
     weights = 1 / np.maximum(np.maximum(apart, np.median(apart)), noise)
     weights /= weights.sum()
@@ -125,7 +125,9 @@ class Moves:
         for name, own in readings.items():
             # A stream that is the whole market leaves nothing over, which is not the same as no noise.
             noise = max(own.noise * (1 - 2 * shares.get(name, 0)) + market.noise, own.noise / 4)
-            self.tracks[name].add(Reading(own.mean - market.mean, own.traits - market.traits, noise), calm)
+            # These are most of a watch's memory. Half precision is below the noise of 10 million rows.
+            offset = (own.mean - market.mean).astype(np.float16)
+            self.tracks[name].add(Reading(offset, own.traits - market.traits, noise), calm)
 
     def _vote(self, name: str, reading: Reading) -> Reading:
         """Return what a stream says of the market: its reading less its usual offset."""

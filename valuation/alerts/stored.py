@@ -1,5 +1,6 @@
 """A watch's memory as bytes."""
 
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -49,7 +50,7 @@ class _Index(BaseModel):
 
 
 def to_bytes(memory: Memory, features: FeatureMap) -> bytes:
-    """Return safetensors: every track's readings, one after another, and a JSON index."""
+    """Return safetensors: the market's readings, then every stream's, and a JSON index."""
     moves = memory.moves
     tracks = [(None, moves.market), *moves.tracks.items()]
     index = _Index(
@@ -72,10 +73,12 @@ def to_bytes(memory: Memory, features: FeatureMap) -> bytes:
         kappas=moves.kappas,
     )
     readings = [reading for _, track in tracks for reading in (*track.baseline.readings, *track.recent)]
+    means, common = [each.mean for each in readings], len(moves.market.baseline) + len(moves.market.recent)
     traits = np.array([each.traits for each in readings], np.float32).reshape(-1, *features.measures.shape)
     arrays: Arrays = {
         "index": np.frombuffer(index.model_dump_json().encode(), np.uint8),
-        "means": np.array([each.mean for each in readings], np.float32).reshape(-1, features.size),
+        "market": np.array(means[:common], np.float32).reshape(-1, features.size),
+        "offsets": np.array(means[common:], np.float16).reshape(-1, features.size),
         "traits": np.nan_to_num(traits),
         "unknown": np.isnan(traits),
         "noise": np.array([each.noise for each in readings], np.float64),
@@ -96,7 +99,8 @@ def from_bytes(data: bytes, features: FeatureMap) -> Memory:
     noise = stored(arrays, "noise", np.float64, count)
     if (noise <= 0).any():
         raise CorruptState("a stored baseline has a pane without noise")
-    means = stored(arrays, "means", np.float32, count, features.size)
+    market = stored(arrays, "market", np.float32, None, features.size)
+    means = chain(market, stored(arrays, "offsets", np.float16, count - len(market), features.size))
     readings = map(Reading, map(np.copy, means), map(np.copy, traits), noise.tolist())
     moves = Moves(shifted=index.shifted, skip=index.skip, against=index.against, kappas=index.kappas)
     for each in index.tracks:

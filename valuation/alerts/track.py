@@ -1,5 +1,6 @@
 """One stream's baseline, its recent panes, and how far those have moved from it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -26,12 +27,17 @@ COLUMN_FLOOR = np.array([[0.15], [0.1], [0.05]])  # ...whose scatter counts as a
 class Reading(NamedTuple):
     """What one pane says, usually less what the market said."""
 
-    mean: NDArray[np.float32]
+    mean: NDArray[np.floating]
     """Of the features."""
     traits: NDArray[np.float32]
     """Of the columns, as in `explain.traits`."""
     noise: float
     """The expected squared error of `mean`, were the rows independent."""
+
+
+def means_of(readings: Sequence[Reading]) -> NDArray[np.float32]:
+    """Stack readings' means, in a precision fit for arithmetic."""
+    return np.array([reading.mean for reading in readings], np.float32)
 
 
 class Move(NamedTuple):
@@ -94,7 +100,7 @@ class Baseline:
 
     @cached_property
     def _fit(self) -> _Fit:
-        means, noise = np.array([r.mean for r in self.readings]), np.array([r.noise for r in self.readings])
+        means, noise = means_of(self.readings), np.array([reading.noise for reading in self.readings])
         count, spare = len(self), max(len(self) - 1, 1)
         squares = np.square(means - means.mean(0)).sum(1, dtype=np.float64) * count / spare
         drift = max(float(np.mean(squares - noise)), 0.0)
@@ -136,7 +142,7 @@ class Baseline:
         """Measure some panes against this baseline."""
         fit = self._fit
         weights = 1 / (np.array([reading.noise for reading in recent]) + fit.drift)
-        gaps = np.array([reading.mean for reading in recent]) - fit.mean
+        gaps = means_of(recent) - fit.mean
         mean = (weights / weights.sum()).astype(np.float32) @ gaps
         squares, chance = _grams(mean[None])[:, 0, 0], fit.scatter * (1 / weights.sum() + fit.variance)
         size = float(np.sqrt(squares[-1]))
