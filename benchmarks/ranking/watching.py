@@ -24,6 +24,7 @@ SCENES = {  # Each vendor's mixture, and its rows in each batch.
 }
 STATIONS = ("Dongsi", "Tiantan", "Dingling")
 SPELL_DAYS = 5  # The mean length of a run of consecutive real days: about that of a weather system.
+FRESH_SEEDS = 1_000  # Lower ones were used to set the margins' caution for time blocks.
 CONTROL = "control"
 
 
@@ -95,7 +96,7 @@ def dependent(runs: int, looks: int = LOOKS) -> Counter[str]:
     *places, trusted = exact_points([plain.encoder.encode(year).rows for year in years], plain).cpu().numpy()
     truths = true_distances(np.array(places), trusted, np.ones(len(places)))
     erring: Counter[str] = Counter()
-    for seed in range(runs):
+    for seed in range(FRESH_SEEDS, FRESH_SEEDS + runs):
         rng, found = np.random.default_rng(seed), set()
         maps = (
             untimed.model_copy(update={"layout": each, "seed": seed}) for each in (layout, untimed.layout)
@@ -109,15 +110,16 @@ def dependent(runs: int, looks: int = LOOKS) -> Counter[str]:
                 blocked[index].update(rows.append_column("time", times))
                 if CONTROL not in found:
                     dealt[index].update(rows)
-            found |= set(_mistakes(_survey(blocked), truths))
-            if CONTROL not in found and errs(_survey(dealt).margins["trusted"], truths["trusted"]):
-                found.add(CONTROL)
+            found |= set(_mistakes(_survey(blocked, Policy()), truths))
+            if CONTROL not in found:
+                unwary = _survey(dealt, Policy(independent=True)).margins["trusted"]
+                found |= {CONTROL} if errs(unwary, truths["trusted"]) else set()
         erring.update(found)
     return erring
 
 
-def _survey(sketches: list[Sketch]) -> Survey:
-    return Survey(dict(zip("abcd", sketches, strict=False)), sketches[-1], Policy(independent=True), {})
+def _survey(sketches: list[Sketch], policy: Policy) -> Survey:
+    return Survey(dict(zip("abcd", sketches, strict=False)), sketches[-1], policy, {})
 
 
 def small_against_large(world: World, runs: int) -> tuple[int, int, int]:

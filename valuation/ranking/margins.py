@@ -17,6 +17,7 @@ TIGHTEST_ROWS = 2_000  # The boundary is narrowest near this many rows, and wide
 ROUNDING = 1e-12  # Squared distances closer than this differ only by the fold's rounding.
 GROWTH = np.geomspace(1.02, 1e6, 160)  # The factors by which a forecast tries growing the streams.
 MIN_TRUSTED_ROWS = 100  # The trusted sample's error is mostly common to all vendors, so fewer rows will do.
+BLOCK_CAUTION = 1.25  # Feeds over time have rare episodes, so the panes seen so far understate the error.
 TRUSTED_DRAG = 10  # A fixed trusted sample is the obstacle once it multiplies the rows needed by this.
 
 Limit = Literal["rows", "trusted_rows", "frequencies", "tie"]
@@ -57,6 +58,16 @@ def _variances(influence: Floats, chosen: NDArray[np.intp]) -> Floats:
     return np.asarray(np.maximum(lengths[chosen, None] + lengths - 2 * influence[chosen] @ influence.T, 0))
 
 
+def _furthest(standing: Standing, reach: Floats) -> Floats:
+    """Return the largest distance whose square is within reach, were the reach measured at that distance.
+
+    A square's error grows with the distance, so a vendor that seems too near also seems too certain.
+    """
+    square = np.maximum(standing.square, 0)
+    slope = reach / np.sqrt(np.maximum(standing.raw, ROUNDING))
+    return np.maximum(slope / 2 + np.sqrt(slope**2 / 4 + square), np.sqrt(square + reach))
+
+
 class Margins:
     """The confidence is for all the claims of one standing together: every pair and every interval.
 
@@ -86,7 +97,9 @@ class Margins:
         self.sound = (
             ready[:count] & (self._folds >= MIN_FOLDS_TO_DECIDE) & self._independent & self._reference_ready
         )
-        self._by_rows = np.where(self.sound, boundary(self._rows, self._alpha, self._folds), np.nan)
+        self._caution = BLOCK_CAUTION if streams.blocked else 1
+        by_rows = self._caution * boundary(self._rows, self._alpha, self._folds)
+        self._by_rows = np.where(self.sound, by_rows, np.nan)
         # The frequencies are drawn once, so watching does not multiply the chances of a bad draw.
         self._by_frequencies = -special.stdtrit(GROUPS - 1, self._alpha / 2)
         variances = (
@@ -94,7 +107,7 @@ class Margins:
         )
         reach = self._reach(self._by_rows, *variances)
         self.nearest = np.sqrt(np.maximum(standing.square - reach, 0))
-        self.furthest = np.sqrt(np.maximum(standing.square, 0) + reach)
+        self.furthest = _furthest(standing, reach)
 
     def _reach(self, by_rows: Floats, rows_variance: Floats, frequency_variance: Floats) -> Floats:
         return np.sqrt(by_rows**2 * rows_variance + self._by_frequencies**2 * frequency_variance) + ROUNDING
@@ -137,7 +150,7 @@ class Margins:
         lasting = max(by_frequencies - by_rows, 0)  # The rest is the rows' noise, seen through the groups.
         soonest = max(MIN_ROWS_TO_DECIDE / rows, MIN_FOLDS_TO_DECIDE / folds)
         growth = np.maximum(GROWTH, soonest)
-        factor = np.interp(
+        factor = self._caution * np.interp(
             np.log(rows * growth), *_boundary_curve(self._alpha, max(folds, MIN_FOLDS_TO_DECIDE))
         )
 
