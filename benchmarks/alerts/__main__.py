@@ -7,8 +7,8 @@ import torch
 from benchmarks.alerts import stations, steady
 from benchmarks.timing import show
 
-RUNS = 40
-SEEDS = range(2_000, 2_000 + RUNS)  # None of these was used to set a threshold.
+RUNS = 100
+SEEDS = range(3_000, 3_000 + RUNS)  # None of these was used to set a threshold.
 
 
 def still() -> None:

@@ -9,7 +9,7 @@ from benchmarks.ranking import accuracy, cost, deciding, untrusted, watching
 from benchmarks.ranking.worlds import NAMES, world
 from benchmarks.timing import show
 
-RUNS = 40
+RUNS = 100
 WATCHED = ("trusted", "pooled", "uniform", "median", "core", watching.CONTROL)
 REFERENCES = ("trusted", "pooled", "uniform", "leave_one_out", "median", "core")
 
@@ -34,7 +34,7 @@ def coverage() -> None:
 def sizes() -> None:
     header = [
         "Data",
-        "Told apart, of 40",
+        f"Told apart, of {RUNS}",
         "`value` favours the large",
         "`estimate` does",
         "A tie decided, each way",

@@ -81,6 +81,22 @@ def _grams(points: NDArray[np.float32]) -> NDArray[np.float64]:
     return np.concatenate([grams[:-1], grams.sum(0, keepdims=True)])
 
 
+def _critical(grams: NDArray[np.float64], spare: int) -> NDArray[np.float64]:
+    """Return the F ratio that chance does not reach, for panes whose variance is scaled to 1.
+
+    `square` and `cube` are Srivastava's unbiased sums of those powers of the covariance's eigenvalues.
+    """
+    second, third = np.square(grams).sum((1, 2)), (grams @ grams * grams).sum((1, 2))
+    square = np.clip((second - spare) / max((spare - 1) * (spare + 2), 1), 1 / MOST_DIMENSIONS, 1)
+    cube = spare * (third - 3 * second + 2 * spare) / max((spare - 1) * (spare**2 - 4) * (spare + 4), 1)
+    dimension = square**-0.9  # Shrunk, since a few panes miss the largest eigenvalues.
+    even = special.fdtri(dimension, dimension * spare, 1 - STEADY_LEVEL)
+    # One strong direction, such as a rare cluster's share, makes the tail longer. Three cumulants show it.
+    scale = np.clip(cube / square, square, np.sqrt(square))
+    skewed = 1 - square / scale + scale * special.chdtri(square / scale**2, STEADY_LEVEL)
+    return np.asarray(np.maximum(even, skewed))
+
+
 class Baseline:
     """What some panes say is normal. It never changes; a track replaces it."""
 
@@ -108,11 +124,7 @@ class Baseline:
         mean = (weights / weights.sum()).astype(np.float32) @ means
         grams = _grams((means - mean) * np.sqrt(weights, dtype=np.float32)[:, None])
         scatter = np.maximum(np.trace(grams, axis1=1, axis2=2) / spare, 1e-4)
-        # Srivastava's unbiased estimate of the sum of the covariance's squared eigenvalues.
-        square = (np.square(grams).sum((1, 2)) - spare * scatter**2) / max((spare - 1) * (spare + 2), 1)
-        # It is shrunk, since the largest eigenvalues make the tail heavier than the dimension suggests.
-        dimension = np.clip(scatter**2 / np.maximum(square, 1e-24), 1, MOST_DIMENSIONS) ** 0.9
-        critical = special.fdtri(dimension, dimension * spare, 1 - STEADY_LEVEL)
+        critical = _critical(grams / scatter[:, None, None], spare)
         return _Fit(mean, float(1 / weights.sum()), drift, scatter, critical)
 
     @property
