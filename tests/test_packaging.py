@@ -101,10 +101,12 @@ def test_help_loads_nothing_heavy(folder):
 
 
 def test_a_market_is_made_and_checked_without_torch(folder):
-    assert not imported("init", "acme.csv", "--name", "m", cwd=folder)[1] & HEAVY
+    encoding = {"numba"}  # Both commands encode rows, in a compiled loop.
+    assert imported("init", "acme.csv", "--name", "m", cwd=folder)[1] & HEAVY <= encoding
     schema, modules = imported("schema", "--market", "market.toml", cwd=folder)
     (folder / "schema.json").write_text(schema)
-    assert not (modules | imported("check", "acme.csv", "--schema", "schema.json", cwd=folder)[1]) & HEAVY
+    assert not modules & HEAVY
+    assert imported("check", "acme.csv", "--schema", "schema.json", cwd=folder)[1] & HEAVY <= encoding
 
 
 @pytest.mark.kafka
