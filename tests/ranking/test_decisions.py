@@ -39,6 +39,12 @@ def test_clear_differences_are_decided_long_before_the_papers_margin():
     assert (result.paper_reference, result.winners["trusted"]) == ("trusted", "v0")
 
 
+def test_an_interval_reaches_further_from_the_reference_than_towards_it():
+    entry = rank(ladder(1_000), trusted=normal(0, 2_000))["v1"]
+    assert entry.high < 0
+    assert entry.low**2 - entry.estimate**2 > 1.2 * (entry.estimate**2 - entry.high**2)
+
+
 def test_the_papers_margin_is_met_by_a_large_gap_and_widened_by_xi():
     assert rank(ladder(5_000, (0, 3)), trusted=normal(0, 5_000)).comparisons[0].paper_met
     free, bounded = (rank(ladder(500), xi=xi) for xi in (None, 0.1))
