@@ -128,9 +128,8 @@ class Target:
     def arrays(self, dice: random.Random) -> bool:
         checkpoint, calibration = dice.choice(self._checkpoints), self._state.market.calibration
         parts, _ = unpack(checkpoint, calibration)
-        part, kind = (
-            ("watch", "watch") if checkpoint.slot == ALERTS_SLOT else (dice.choice(list(parts)), "sketch")
-        )
+        part = dice.choice([name for name in parts if name != "history"])
+        kind = "watch" if checkpoint.slot == ALERTS_SLOT else "sketch"
         arrays = safetensors.numpy.load(bytes(parts[part]))
         name = dice.choice(sorted(arrays))
         array = arrays.pop(name)

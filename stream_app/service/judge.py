@@ -81,14 +81,15 @@ class Judge:
 
     def to_checkpoint(self, sequence: int) -> Checkpoint:
         history = "\n".join(alert.model_dump_json() for alert in self.history)
-        payload = pack(self._features.calibration, {"watch": self._watch.to_bytes, "history": history.encode})
+        watch = {f"watch {number}": part for number, part in enumerate(self._watch.to_parts())}
+        payload = pack(self._features.calibration, {"history": history.encode} | watch)
         return Checkpoint(ALERTS_SLOT, Revision(sequence, self._commands), payload)
 
     def restore(self, checkpoint: Checkpoint) -> None:
         parts, _ = unpack(checkpoint, self._features.calibration)
         try:
-            history = [Alert.model_validate_json(line) for line in bytes(parts["history"]).splitlines()]
-            self._watch.restore(bytes(parts["watch"]))
+            history = [Alert.model_validate_json(line) for line in bytes(parts.pop("history")).splitlines()]
+            self._watch.restore_parts(parts.values())
         except (KeyError, ValidationError):
             raise damaged(checkpoint.slot, "it does not hold the alerts' state") from None
         except InputError as error:

@@ -1,10 +1,7 @@
-"""What a checkpoint holds: one line of JSON that says which market wrote it, then the parts that it names.
+"""What a checkpoint holds: one line of JSON that says which market wrote it, then the parts that it names."""
 
-Each part follows its length, so that parts can be written one at a time and none is held twice.
-"""
-
-import io
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Final
 
 from pydantic import BaseModel, NonNegativeInt, ValidationError
@@ -12,9 +9,9 @@ from pydantic import BaseModel, NonNegativeInt, ValidationError
 from stream_app.service.chunks import Checkpoint
 from valuation.errors import CorruptState, IncompatibleSketch
 from valuation.kernel.calibration import Calibration
+from valuation.sketch import storage
 
 FORMAT_VERSION: Final = 1
-LENGTH_BYTES = 8
 MAX_DIFFERENCES_SHOWN = 8  # A new sample changes every column's scale.
 SHOWN = ("frequencies", "bandwidths", "label", "time", "pane")  # The rest are digests, the seed's among them.
 
@@ -39,12 +36,7 @@ def pack(calibration: Calibration, parts: Mapping[str, Callable[[], bytes]], los
         lost=lost,
         parts=list(parts),
     )
-    payload = io.BytesIO()
-    payload.write(header.model_dump_json().encode() + b"\n")
-    for to_bytes in parts.values():
-        part = to_bytes()
-        payload.writelines([len(part).to_bytes(LENGTH_BYTES), part])
-    return payload.getvalue()
+    return storage.join(parts.values(), header.model_dump_json().encode() + b"\n")
 
 
 def unpack(checkpoint: Checkpoint, calibration: Calibration) -> tuple[dict[str, memoryview], int]:
@@ -57,14 +49,11 @@ def unpack(checkpoint: Checkpoint, calibration: Calibration) -> tuple[dict[str, 
             f"the market file does not match the stored state ({_differences(header, calibration)}). "
             "Use the file that wrote it, or run `feedworth state reset` to fold the retained log again."
         )
-    parts = {}
-    for name in header.parts:
-        size = int.from_bytes(payload[start : start + LENGTH_BYTES])
-        start += LENGTH_BYTES + size
-        parts[name] = memoryview(payload)[start - size : start]
-    if start != len(payload) or len(parts) != len(header.parts):
-        raise damaged(checkpoint.slot, "its parts are not those that it names")
-    return parts, header.lost
+    with suppress(CorruptState, ValueError):
+        parts = dict(zip(header.parts, storage.split(payload, start), strict=True))
+        if len(parts) == len(header.parts):
+            return parts, header.lost
+    raise damaged(checkpoint.slot, "its parts are not those that it names")
 
 
 def damaged(slot: str, cause: str) -> CorruptState:

@@ -3,6 +3,7 @@ import pytest
 
 from tests.alerts.markets import ROWS, TRUSTED, Market
 from valuation import CorruptState, Watch
+from valuation.sketch import storage
 
 FIRES, RESOLVES = ("misreport", "bolt", "firing"), ("misreport", "bolt", "resolved")
 both_panes = pytest.mark.parametrize("timed", [False, True])
@@ -112,8 +113,10 @@ def test_ids_do_not_depend_on_restarts_or_on_how_often_one_looks(timed):
 def test_a_firing_alert_does_not_fire_again_after_a_restart():
     market = Market().play(14).play(6, bolt=dearer)
     data, market.watch = market.watch.to_bytes(), Watch("test", market.features)
-    with pytest.raises(CorruptState):
-        market.watch.restore(data[:-1])
+    parts = list(storage.split(data))
+    for spoilt in (data[:-1], data + data, b"", storage.join(part.tobytes for part in parts[:-1])):
+        with pytest.raises(CorruptState):
+            market.watch.restore(spoilt)
     market.watch.restore(data)
     assert market.play(6, bolt=dearer).story() == [FIRES]
 

@@ -39,7 +39,7 @@ def test_a_sketch_opens_whole_and_agrees_with_folding_its_rows_again(features):
 
 def test_a_watch_opens_with_its_baseline_and_its_alert(features):
     watch, sketch = Watch("stored", features), Sketch(features)
-    watch.restore((FIXTURES / "watch.v1.safetensors").read_bytes())
+    watch.restore((FIXTURES / "watch.v1.bin").read_bytes())
     sketch.update(pa.concat_tables([rows(0, 600), rows(600, 900, shift=3), rows(900, 1_500)]))
     _, (change,) = watch.step({"acme": sketch}, None, appraise({"acme": sketch}))
     assert (change.kind, change.vendor, change.state) == ("misreport", "acme", "resolved")

@@ -1,6 +1,7 @@
-"""A watch's memory as bytes."""
+"""A watch's memory as bytes: a JSON index, then the readings of the market and of each stream."""
 
-from itertools import chain
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -49,8 +50,8 @@ class _Index(BaseModel):
     kappas: dict[str, float]
 
 
-def to_bytes(memory: Memory, features: FeatureMap) -> bytes:
-    """Return safetensors: the market's readings, then every stream's, and a JSON index."""
+def to_parts(memory: Memory, features: FeatureMap) -> list[Callable[[], bytes]]:
+    """Return a function for each part, which is safetensors."""
     moves = memory.moves
     tracks = [(None, moves.market), *moves.tracks.items()]
     index = _Index(
@@ -72,42 +73,62 @@ def to_bytes(memory: Memory, features: FeatureMap) -> bytes:
         against=moves.against,
         kappas=moves.kappas,
     )
-    readings = [reading for _, track in tracks for reading in (*track.baseline.readings, *track.recent)]
-    means, common = [each.mean for each in readings], len(moves.market.baseline) + len(moves.market.recent)
+    arrays: Arrays = {"index": np.frombuffer(index.model_dump_json().encode(), np.uint8)}
+    return [partial(_pack, arrays, features), *(partial(_pack_track, *each, features) for each in tracks)]
+
+
+def from_parts(parts: Iterator[bytes], features: FeatureMap) -> Memory:
+    """Open what `to_parts` made. Raises `CorruptState` or `IncompatibleSketch`."""
+    try:
+        index = _Index.model_validate_json(stored(_next(parts, features), "index", np.uint8, None).tobytes())
+    except ValidationError as error:
+        raise CorruptState("the stored state of the alerts is malformed") from error
+    moves = Moves(shifted=index.shifted, skip=index.skip, against=index.against, kappas=index.kappas)
+    for each in index.tracks:
+        track = _open_track(each, _next(parts, features), features)
+        if each.name is None:
+            moves.market = track
+        else:
+            moves.tracks[each.name] = track
+    if next(parts, None) is not None:
+        raise CorruptState("the stored state of the alerts has more parts than it names")
+    return Memory(index.entries, index.rounds, moves)
+
+
+def _pack(arrays: Arrays, features: FeatureMap) -> bytes:
+    return storage.pack(arrays, kind=_KIND, version=FORMAT_VERSION, fingerprint=features.fingerprint)
+
+
+def _next(parts: Iterator[bytes], features: FeatureMap) -> Arrays:
+    part = next(parts, b"")
+    return storage.unpack(part, kind=_KIND, version=FORMAT_VERSION, fingerprint=features.fingerprint)
+
+
+def _precision(name: str | None) -> type[np.floating]:
+    """A stream's readings are small offsets from the market's."""
+    return np.float32 if name is None else np.float16
+
+
+def _pack_track(name: str | None, track: Track, features: FeatureMap) -> bytes:
+    readings = [*track.baseline.readings, *track.recent]
     traits = np.array([each.traits for each in readings], np.float32).reshape(-1, *features.measures.shape)
     arrays: Arrays = {
-        "index": np.frombuffer(index.model_dump_json().encode(), np.uint8),
-        "market": np.array(means[:common], np.float32).reshape(-1, features.size),
-        "offsets": np.array(means[common:], np.float16).reshape(-1, features.size),
+        "means": np.array([each.mean for each in readings], _precision(name)).reshape(-1, features.size),
         "traits": np.nan_to_num(traits),
         "unknown": np.isnan(traits),
         "noise": np.array([each.noise for each in readings], np.float64),
     }
-    return storage.pack(arrays, kind=_KIND, version=FORMAT_VERSION, fingerprint=features.fingerprint)
+    return _pack(arrays, features)
 
 
-def from_bytes(data: bytes, features: FeatureMap) -> Memory:
-    """Open what `to_bytes` returned. Raises `CorruptState` or `IncompatibleSketch`."""
-    arrays = storage.unpack(data, kind=_KIND, version=FORMAT_VERSION, fingerprint=features.fingerprint)
-    try:
-        index = _Index.model_validate_json(stored(arrays, "index", np.uint8, None).tobytes())
-    except ValidationError as error:
-        raise CorruptState("the stored state of the alerts is malformed") from error
-    count = sum(track.baseline + track.recent for track in index.tracks)
+def _open_track(entry: _Track, arrays: Arrays, features: FeatureMap) -> Track:
+    count = entry.baseline + entry.recent
+    means = stored(arrays, "means", _precision(entry.name), count, features.size)
     traits = stored(arrays, "traits", np.float32, count, *features.measures.shape)
     traits[stored(arrays, "unknown", np.bool_, *traits.shape)] = np.nan
     noise = stored(arrays, "noise", np.float64, count)
     if (noise <= 0).any():
         raise CorruptState("a stored baseline has a pane without noise")
-    market = stored(arrays, "market", np.float32, None, features.size)
-    means = chain(market, stored(arrays, "offsets", np.float16, count - len(market), features.size))
-    readings = map(Reading, map(np.copy, means), map(np.copy, traits), noise.tolist())
-    moves = Moves(shifted=index.shifted, skip=index.skip, against=index.against, kappas=index.kappas)
-    for each in index.tracks:
-        baseline = Baseline(tuple(next(readings) for _ in range(each.baseline)), each.calm)
-        track = Track(baseline, [next(readings) for _ in range(each.recent)], each.accused, each.alone)
-        if each.name is None:
-            moves.market = track
-        else:
-            moves.tracks[each.name] = track
-    return Memory(index.entries, index.rounds, moves)
+    readings = list(map(Reading, map(np.copy, means), map(np.copy, traits), noise.tolist()))
+    baseline = Baseline(tuple(readings[: entry.baseline]), entry.calm)
+    return Track(baseline, readings[entry.baseline :], entry.accused, entry.alone)

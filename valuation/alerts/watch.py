@@ -1,6 +1,6 @@
 """Look at a market again and again, and say what has changed."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 
 from valuation.alerts import duplicates, evidence, levels, stored
@@ -11,6 +11,7 @@ from valuation.alerts.track import Track
 from valuation.kernel.features import FeatureMap
 from valuation.messages import Alert, Valuation, VendorValue, WatchStatus
 from valuation.ranking.headline import warned
+from valuation.sketch import storage
 from valuation.sketch.sketch import Sketch
 
 ACCUSATIONS = ("misreport", "copying", "repeating")
@@ -112,10 +113,18 @@ class Watch:
 
     def to_bytes(self) -> bytes:
         """Return the baselines and the alerts' states."""
-        memory = stored.Memory(list(self._book.entries.values()), self._rounds, self._moves)
-        return stored.to_bytes(memory, self._features)
+        return storage.join(self.to_parts())
 
     def restore(self, data: bytes) -> None:
         """Go on from what `to_bytes` returned. Raises `CorruptState` or `IncompatibleSketch`."""
-        entries, self._rounds, self._moves = stored.from_bytes(data, self._features)
+        self.restore_parts(storage.split(data))
+
+    def to_parts(self) -> list[Callable[[], bytes]]:
+        """`to_bytes` for a large market: functions that each make one small part, until the next step."""
+        memory = stored.Memory(list(self._book.entries.values()), self._rounds, self._moves)
+        return stored.to_parts(memory, self._features)
+
+    def restore_parts(self, parts: Iterable[bytes | memoryview]) -> None:
+        """`restore`, from those parts in their order."""
+        entries, self._rounds, self._moves = stored.from_parts(map(bytes, parts), self._features)
         self._book, self._clock = Book(self._market, self._features.fingerprint, entries), None

@@ -1,7 +1,12 @@
-"""Named arrays as bytes: safetensors, with a format version, a fingerprint and a checksum."""
+"""Named arrays as bytes: safetensors, with a format version, a fingerprint and a checksum.
 
+A large state is stored as many parts, each after its length, so that only one at a time is ever copied.
+"""
+
+import io
 import json
 import zlib
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 import safetensors
@@ -9,6 +14,8 @@ import safetensors.numpy
 
 from valuation.errors import CorruptState, IncompatibleSketch
 from valuation.sketch.part import Arrays
+
+LENGTH_BYTES = 8
 
 
 def _checksum(arrays: Arrays) -> str:
@@ -48,3 +55,23 @@ def unpack(data: bytes, *, kind: str, version: int, fingerprint: str) -> Arrays:
             "open it with the market file that it was made with"
         )
     return arrays
+
+
+def join(parts: Iterable[Callable[[], bytes]], head: bytes = b"") -> bytes:
+    """Make each part in turn, and return them all after `head`."""
+    joined = io.BytesIO()
+    joined.write(head)
+    for to_bytes in parts:
+        part = to_bytes()
+        joined.writelines([len(part).to_bytes(LENGTH_BYTES), part])
+    return joined.getvalue()
+
+
+def split(data: bytes, start: int = 0) -> Iterator[memoryview]:
+    """Yield the parts that `join` put after a head of `start` bytes."""
+    while start < len(data):
+        size = int.from_bytes(data[start : start + LENGTH_BYTES])
+        start += LENGTH_BYTES + size
+        if start > len(data):
+            raise CorruptState("the stored bytes end in the middle of a part")
+        yield memoryview(data)[start - size : start]
