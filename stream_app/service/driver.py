@@ -11,7 +11,7 @@ import asyncio
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, cast
 
-from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka import AIOKafkaConsumer, TopicPartition, errors
 from faust.app.base import BootStrategy
 from faust.transport.drivers import aiokafka as faust_driver
 
@@ -42,7 +42,13 @@ class _Thread(faust_driver.AIOKafkaConsumerThread):
         for tp, state in states.items():
             if not state.has_valid_position or state.position != offsets[tp]:
                 client.seek(tp, offsets[tp])
-        records = await client.getmany(*states, timeout_ms=POLL_SECONDS * 1000, max_records=most)
+        try:
+            records = await client.getmany(*states, timeout_ms=POLL_SECONDS * 1000, max_records=most)
+        except (errors.NoOffsetForPartitionError, errors.OffsetOutOfRangeError) as error:
+            # After a rebalance the client tries the group's committed offsets, until the next pull seeks.
+            if assignment.active and isinstance(error, errors.OffsetOutOfRangeError):
+                raise
+            return []
         if not assignment.active:
             return []
         # A position also moves past transaction markers and aborted records, with no record returned.
