@@ -4,7 +4,7 @@ A pane is taken to be the market of its round, plus its stream's usual offset, p
 estimated robustly in each round, and each vendor's track follows what is left of its panes.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -20,6 +20,7 @@ CLEARED = 0.6  # The score below which an accusation is withdrawn.
 STIRRING = 0.8  # The market's score above which no one is newly accused.
 DRIFTING_MARKET = 1.3  # Seasons move a whole market much further than they move one vendor within it.
 SETTLING_ROUNDS = 2  # Skipped after a shift, which does not reach every stream at once.
+OFFSET_PRECISION = np.float16  # Offsets are most of the memory. This is below the noise of 10 million rows.
 Against = Literal["market", "trusted", "other_vendor", "own_history"]
 
 
@@ -64,15 +65,18 @@ class Moves:
     kappas: dict[str, float] = field(default_factory=dict)
 
     def judge(
-        self, closed: Round, idle: Callable[[str], bool], numeric: NDArray[np.bool_]
+        self, closed: Round, away: Callable[[str], bool], numeric: NDArray[np.bool_]
     ) -> Iterator[Event]:
-        """Take in a round, and yield what it changes. `numeric` is false for measures of categories."""
+        """Take in a round, and yield what it changes.
+
+        `away` says that a stream is not worth waiting for. `numeric` is false for measures of categories.
+        """
         if self.skip:
             self.skip -= 1
             return
         readings = {name: _reading(pane) for name, pane in closed.panes.items()}
         rows = [pane.rows for name, pane in closed.panes.items() if name != TRUSTED]
-        if not rows or (len(readings) == 1 and not all(idle(n) for n in self.tracks if n not in readings)):
+        if not rows or not self._admit(readings.keys(), away):
             return
         guided = TRUSTED in readings and 2 * closed.panes[TRUSTED].rows >= float(np.median(rows))
         self._follow(readings, guided)
@@ -84,7 +88,9 @@ class Moves:
             yield Event(None, None)
         if stir > 1:
             yield Event(None, common)
-            self._start_again()
+            # A shift changes how vendors differ from each other too, so old baselines would accuse them.
+            self._drop_baselines()
+            self.shifted, self.skip = True, SETTLING_ROUNDS
             return
         for name, move in self._own_moves(moves, common).items():
             track = self.tracks[name]
@@ -100,6 +106,31 @@ class Moves:
                 track.accused, track.recent = False, []
                 yield Event(name, None)
 
+    def _voters(self, names: Iterable[str]) -> list[str]:
+        """Return the streams that can say where the market is: the watched, or else any with a baseline.
+
+        The error of a short baseline stays in every vote, and would pass for a move.
+        """
+        known = [name for name in names if self.tracks[name].baseline and not self.tracks[name].accused]
+        return [name for name in known if self.tracks[name].watched] or known
+
+    def _admit(self, present: Set[str], away: Callable[[str], bool]) -> bool:
+        """Return whether a round can be judged, having dropped the baselines that could not be kept with it.
+
+        Offsets compare only if they are from one market, and it takes a voter to carry that market over to
+        newcomers. With none, the larger party keeps its panes.
+        """
+        expected = [name for name in self.tracks if name not in present and not away(name)]
+        if len(present) == 1:
+            return not expected
+        newcomers = {name for name in present if name not in self.tracks or not self.tracks[name].baseline}
+        if not newcomers or self._voters(present - newcomers):
+            return True
+        if len(newcomers) <= len(self._voters(expected)):
+            return False
+        self._drop_baselines()
+        return True
+
     def _follow(self, readings: Mapping[str, Reading], guided: bool) -> None:
         """Estimate the market of one round, and give each track its stream's reading less that."""
         alone = len(readings) == 1
@@ -107,7 +138,7 @@ class Moves:
             track = self.tracks.setdefault(name, Track(alone=alone))
             if track.alone != alone and not track.accused and not track.baseline.steady:
                 self.tracks[name] = Track(alone=alone)  # Its drift now means something else.
-        known = [name for name in readings if self.tracks[name].baseline and not self.tracks[name].accused]
+        known = self._voters(readings)
         voters = [TRUSTED] if guided and TRUSTED in known else known or list(readings)
         self.against = (
             "own_history" if alone
@@ -116,17 +147,19 @@ class Moves:
             else "market"
         )  # fmt: skip
         if alone and self.market.baseline:
-            market, shares = Reading(self.market.baseline.mean, self.market.baseline.traits[0], 0.0), {}
+            market, shares = self.market.baseline.usual, {}
         else:
-            market, weights = _consensus([self._vote(name, readings[name]) for name in voters])
-            shares = dict(zip(voters, weights.tolist(), strict=True))
+            votes = [self._vote(name, readings[name]) for name in voters]
+            if len(votes) == 2 and self.market.watched and self.market.baseline.steady:
+                votes.append(self.market.baseline.usual)  # Or a liar would drag the market half-way.
+            market, weights = _consensus(votes)
+            shares = dict(zip(voters, weights.tolist(), strict=False))
             self.market.add(market)
         calm = alone or self.market.baseline.steady
         for name, own in readings.items():
             # A stream that is the whole market leaves nothing over, which is not the same as no noise.
             noise = max(own.noise * (1 - 2 * shares.get(name, 0)) + market.noise, own.noise / 4)
-            # These are most of a watch's memory. Half precision is below the noise of 10 million rows.
-            offset = (own.mean - market.mean).astype(np.float16)
+            offset = (own.mean - market.mean).astype(OFFSET_PRECISION)
             self.tracks[name].add(Reading(offset, own.traits - market.traits, noise), calm)
 
     def _vote(self, name: str, reading: Reading) -> Reading:
@@ -168,11 +201,11 @@ class Moves:
             )
         return vendors
 
-    def _start_again(self) -> None:
-        """A shift changes how vendors differ from each other too, so old baselines would accuse them."""
+    def _drop_baselines(self) -> None:
+        """The market and every stream that is not accused warm up again."""
         self.tracks = {name: track if track.accused else Track() for name, track in self.tracks.items()}
         self.kappas = {name: kappa for name, kappa in self.kappas.items() if self.tracks[name].accused}
-        self.market, self.shifted, self.skip = Track(), True, SETTLING_ROUNDS
+        self.market = Track()
 
     def forget(self, vendor: str) -> None:
         """Drop a vendor's baseline. Its next panes make a new one."""

@@ -81,6 +81,10 @@ class Rounds(BaseModel):
         pulse = self.pulses[name]
         return (pulse.absent_rounds or 0) >= max(SILENT_ROUNDS, 2 * pulse.longest_absence)
 
+    def away(self, name: str) -> bool:
+        """Whether a stream cannot be expected in the coming rounds."""
+        return self.idle(name) or self.out_of_step(name)
+
     def close(self, streams: Mapping[str, Sketch], schema: Schema) -> Iterator[Round]:
         """Yield the rounds that have closed since the last call, in order."""
         streams = {name: streams[name] for name in sorted(streams) if streams[name].panes.held}

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, NonNegativeInt, ValidationError
 
 from valuation.alerts.book import Entry
-from valuation.alerts.moves import Against, Moves
+from valuation.alerts.moves import OFFSET_PRECISION, Against, Moves
 from valuation.alerts.rounds import Rounds
 from valuation.alerts.track import Baseline, Reading, Track
 from valuation.errors import CorruptState
@@ -106,7 +106,7 @@ def _next(parts: Iterator[bytes], features: FeatureMap) -> Arrays:
 
 def _precision(name: str | None) -> type[np.floating]:
     """A stream's readings are small offsets from the market's."""
-    return np.float32 if name is None else np.float16
+    return np.float32 if name is None else OFFSET_PRECISION
 
 
 def _pack_track(name: str | None, track: Track, features: FeatureMap) -> bytes:

@@ -139,6 +139,11 @@ class Baseline:
         level, known = median(traits), (~np.isnan(traits)).sum(0)
         return level, np.sqrt(np.nansum(np.square(traits - level), 0) / np.maximum(known - 1, 1))
 
+    @property
+    def usual(self) -> Reading:
+        """What a pane would say if nothing had moved and it had no noise."""
+        return Reading(self.mean, self.traits[0], 0.0)
+
     @cached_property
     def steady(self) -> bool:
         """Whether panes differ by little more than chance. Too few to tell count as steady."""

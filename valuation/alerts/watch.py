@@ -76,7 +76,7 @@ class Watch:
         return valuation.model_copy(update=update), book.collect()
 
     def _judge(self, closed: Round, streams: Mapping[str, Sketch], valuation: Valuation) -> None:
-        for vendor, move in self._moves.judge(closed, self._rounds.idle, ~self._features.measures.mix):
+        for vendor, move in self._moves.judge(closed, self._rounds.away, ~self._features.measures.mix):
             if vendor is None and move:
                 self._book.fire(
                     "market_shift", evidence.market_shift(move, closed.number, self._features.measures)
