@@ -11,6 +11,11 @@ COLUMNS = ("area", "price", "age")
 ROWS = 200
 HOUR = 3_600
 TRUSTED = None
+FIRES, RESOLVES = ("misreport", "bolt", "firing"), ("misreport", "bolt", "resolved")
+
+
+def dearer(rows):
+    return rows + np.array([0, 1, 0])
 
 
 def table(rows, **more):

@@ -1,16 +1,11 @@
 import numpy as np
 import pytest
 
-from tests.alerts.markets import ROWS, TRUSTED, Market
+from tests.alerts.markets import FIRES, RESOLVES, ROWS, TRUSTED, Market, dearer
 from valuation import CorruptState, Watch
 from valuation.sketch import storage
 
-FIRES, RESOLVES = ("misreport", "bolt", "firing"), ("misreport", "bolt", "resolved")
 both_panes = pytest.mark.parametrize("timed", [False, True])
-
-
-def dearer(rows):
-    return rows + np.array([0, 1, 0])
 
 
 @both_panes

@@ -174,8 +174,10 @@ def test_a_misreport_outlives_a_crash_fires_once_and_ends_when_accepted(broker, 
     with Site(broker, homes_market(market_name, pane_rows=pane_rows), tmp_path, partitions=1) as site:
 
         def send(panes, lie=0):
-            for seed, vendor in enumerate(vendors):
-                site.send(vendor, homes(len(panes) * pane_rows, [seed, panes.stop], lie * (vendor == "bolt")))
+            """Vendors take turns, so that they are within a pane of each other whenever the service looks."""
+            for pane in panes:
+                for seed, vendor in enumerate(vendors):
+                    site.send(vendor, homes(pane_rows, [seed, pane], lie * (vendor == "bolt")))
             return site.counted(**dict.fromkeys(vendors, panes.stop * pane_rows))
 
         def transitions():
