@@ -69,5 +69,8 @@ class Market:
         kinds = kinds or ("misreport", "market_shift", "silent", "copying", "repeating")
         return [(each.kind, each.vendor, each.state) for each in self.changes if each.kind in kinds]
 
+    def states(self):
+        return {entry.vendor: entry.watch.state for entry in self.result.vendors}
+
     def alert(self, kind):
         return next(each for each in self.changes if each.kind == kind)

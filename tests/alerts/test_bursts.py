@@ -13,10 +13,6 @@ def burst(market, vendor, panes, change=np.asarray):
     return market
 
 
-def states(market):
-    return {entry.vendor: entry.watch.state for entry in market.result.vendors}
-
-
 @pytest.mark.parametrize("seed", range(8))
 def test_honest_vendors_that_differ_raise_nothing_wherever_the_looks_fall(seed):
     market = Market(seed=seed)
@@ -33,10 +29,10 @@ def test_honest_vendors_that_differ_raise_nothing_wherever_the_looks_fall(seed):
 
 def test_a_vendor_that_started_alone_warms_up_again_with_the_others():
     market = burst(Market(), "acme", 16).look()
-    assert states(market) == {"acme": "watched"}
+    assert market.states() == {"acme": "watched"}
     burst(burst(market, "bolt", 16), "crux", 16).look()
-    assert states(market) == {"acme": "warming_up", "bolt": "watched", "crux": "watched"}
-    assert set(states(market.play(20, **FEEDS)).values()) == {"watched"}
+    assert market.states() == {"acme": "warming_up", "bolt": "watched", "crux": "watched"}
+    assert set(market.play(20, **FEEDS).states().values()) == {"watched"}
     assert market.story() == []
 
 

@@ -39,7 +39,7 @@ def test_a_vendor_shows_as_warming_up_until_it_can_be_judged():
     status = market.result["acme"].watch
     assert (status.state, status.panes, status.panes_needed) == ("warming_up", 3, 8)
     market.play(5).vendors.append("late")
-    states = {entry.vendor: entry.watch.state for entry in market.play(2).result.vendors}
+    states = market.play(2).states()
     assert states == {"acme": "watched", "bolt": "watched", "crux": "watched", "late": "warming_up"}
 
 

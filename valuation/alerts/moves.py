@@ -153,7 +153,7 @@ class Moves:
             if len(votes) == 2 and self.market.watched and self.market.baseline.steady:
                 votes.append(self.market.baseline.usual)  # Or a liar would drag the market half-way.
             market, weights = _consensus(votes)
-            shares = dict(zip(voters, weights.tolist(), strict=False))
+            shares = dict(zip(voters, weights[: len(voters)].tolist(), strict=True))
             self.market.add(market)
         calm = alone or self.market.baseline.steady
         for name, own in readings.items():
@@ -166,8 +166,8 @@ class Moves:
         """Return what a stream says of the market: its reading less its usual offset."""
         if not (baseline := self.tracks[name].baseline):
             return reading
-        offset = np.nan_to_num(baseline.traits[0])
-        return Reading(reading.mean - baseline.mean, reading.traits - offset, reading.noise)
+        usual = baseline.usual
+        return Reading(reading.mean - usual.mean, reading.traits - np.nan_to_num(usual.traits), reading.noise)
 
     def _stir(self, common: Move, moves: Mapping[str, Move]) -> float:
         """Return the market's score, for the part of its move that most streams took part in."""
